@@ -35,6 +35,7 @@ PLANTED_BUGS = {
     "write_past_end": "out-of-bounds write",
     "volatile_read_before_start": "out-of-bounds read",
     "atomic_past_end": "out-of-bounds atomic",
+    "struct_argument_past_end": "out-of-bounds read",
     "index_past_static_shared": "out-of-bounds index",
     "index_past_dynamic_shared": "out-of-bounds write",
     "misaligned_vector": "misaligned",
@@ -156,6 +157,19 @@ class TestLaunches:
         assert values.tolist() == [0, 1, 2, 3]
         with pytest.raises(KernelError, match="out-of-bounds write"):
             kernel("write_through_struct")((1,), (5,), (destination,))
+
+    def test_modules_keep_their_own_shared_memory(self):
+        code = """template <class T> __global__ void relay(T* output) {
+            __shared__ T value;
+            if (threadIdx.x == 0) value = VALUE;
+            __syncthreads();
+            if (threadIdx.x == 1) *output = value;
+        }"""
+        output = cupy.empty(1, np.int32)
+        for value in (1, 2):
+            module = cupy.RawModule(code=code, options=(f"-DVALUE={value}",), name_expressions=["relay<int>"])
+            module.get_function("relay<int>")((1,), (2,), (output,))
+            assert output.item() == value
 
     def test_order_of_atomics_depends_on_the_seed_alone(self, monkeypatch):
         def arrivals(seed):

@@ -17,8 +17,8 @@ INCLUDE = HERE / "include"
 RUNTIME = HERE / "runtime"
 OLDEST_COMPILER = 11  # the first that tells volatile accesses from plain ones
 
-COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fno-exceptions", "-fno-plt"]
-RUNTIME_FLAGS = ["-O2", "-flto", "-fvisibility=hidden", "-fno-semantic-interposition", f"-I{INCLUDE}"]
+COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fno-exceptions", "-fno-plt", "-fno-semantic-interposition"]
+RUNTIME_FLAGS = ["-O2", "-flto", "-fvisibility=hidden", f"-I{INCLUDE}"]
 NVRTC_MACROS = ["-D__CUDACC__", "-D__CUDACC_RTC__", "-D__CUDA_ARCH__=750"]
 KERNEL_FLAGS = [
     *("-O1", "-g1", "-gdwarf-4", "-nostdinc", "-include", INCLUDE / "cuda.h", "-Werror=return-type"),
@@ -29,6 +29,8 @@ KERNEL_FLAGS = [
     *("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
     # The optimiser neither loads ahead of a condition nor reasons about who writes shared memory.
     *("-fno-tree-loop-im", "-fno-tree-cselim", "-fno-ipa-reference", "-fno-ipa-reference-addressable"),
+    # Two modules that share a header must not share its templates' __shared__ variables.
+    "-fno-gnu-unique",
     # doubles.py lengthens the code, which would overflow the narrow entries of a jump table.
     "-fno-jump-tables",
 ]

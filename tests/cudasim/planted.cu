@@ -73,6 +73,12 @@ extern "C" __global__ void atomic_past_end(int* output, bool bug) {
     atomicOr(output + global_index() + bug, 1);
 }
 
+__device__ int sum_of(int2 pair) { return pair.x + pair.y; }
+
+extern "C" __global__ void struct_argument_past_end(int* output, bool bug) {
+    if (global_index() == 0) *output = sum_of(reinterpret_cast<int2*>(output)[tile_size - 1 + bug]);
+}
+
 extern "C" __global__ void index_past_static_shared(int* output, bool bug) {
     __shared__ int tile[tile_size];
     tile[threadIdx.x + bug] = 1;

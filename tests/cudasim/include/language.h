@@ -3,7 +3,7 @@
 
 #include "interface.h"
 
-// Everything is inlined into the kernel: g++ reports no access for a struct that a real call returns.
+// Everything is inlined into the kernel: g++ reports no access for a struct that a real call copies.
 #define __global__ __attribute__((flatten))
 #define __forceinline__ inline
 #define __noinline__
