@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pcl_kernels.io import Cloud
+from .io import Cloud
 
 # The sensor resembles KITTI's Velodyne HDL-64E. Lengths are in metres.
 BEAMS = 64

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pcl_kernels.io.bin_layout import coordinates_look_misread, likely_column_counts, looks_like_round_float64
-from pcl_kernels.io.cloud import AXES, Table
+from .bin_layout import coordinates_look_misread, likely_column_counts, looks_like_round_float64
+from .cloud import AXES, Table
 
 DTYPE_HINT = "set dtype (--dtype) to float16, float32 or float64"
 

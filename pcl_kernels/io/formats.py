@@ -6,8 +6,8 @@ from pathlib import Path
 
 from numpy.typing import DTypeLike
 
-from pcl_kernels.io.bin import BinOptions, read_bin
-from pcl_kernels.io.cloud import Cloud, Table
+from .bin import BinOptions, read_bin
+from .cloud import Cloud, Table
 
 READERS = {".bin": read_bin}
 
