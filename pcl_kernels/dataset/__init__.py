@@ -1,0 +1,7 @@
+"""Turn a folder of scans into a voxelized dataset, and read it back."""
+
+from .manifest import Failure
+from .reader import VoxelDataset
+from .writer import DatasetReport, voxelize_dataset
+
+__all__ = ["DatasetReport", "Failure", "VoxelDataset", "voxelize_dataset"]

@@ -1,0 +1,99 @@
+"""`manifest.json`: what a dataset holds and how it was made. docs/datasets.md describes the format."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from ..ops.voxels import Dropped
+from .storage import atomic_write
+
+FILE_NAME = "manifest.json"
+FORMAT = "pcl-kernels-voxels"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Scan:
+    """An input file: its name in the dataset, and the absolute path that it is read from."""
+
+    source: str
+    origin: str
+
+
+@dataclass(frozen=True)
+class StoredScan(Scan):
+    file: str
+    voxels: int
+    points: int
+    dropped: Dropped
+
+
+@dataclass(frozen=True)
+class Failure(Scan):
+    """An input that is not in the dataset: its ``source`` name, its ``origin`` path and the ``error``."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names and dtype that all the points of a dataset share."""
+
+    columns: tuple[str, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{len(self.columns)} {self.dtype} columns ({', '.join(self.columns)})"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A dataset's contents. It is unfinished while any scan is `pending`."""
+
+    settings: dict[str, Any]
+    layout: Layout
+    scans: list[StoredScan] = field(default_factory=list)
+    failed: list[Failure] = field(default_factory=list)
+    pending: list[Scan] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / FILE_NAME
+        try:
+            stored = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is damaged, or was not written by pcl-kernels: {error}") from None
+        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+            raise ValueError(f"{path} was not written by pcl-kernels, so {folder} is not one of its datasets")
+        try:
+            if stored["version"] > VERSION:
+                raise ValueError(
+                    f"{folder} has format version {stored['version']}, and this pcl-kernels reads up to "
+                    f"version {VERSION}; upgrade pcl-kernels"
+                )
+            return cls(
+                dict(stored["settings"]),
+                Layout(tuple(stored["columns"]), stored["dtype"]),
+                [_stored_scan(entry) for entry in stored["scans"]],
+                [_record(Failure, entry) for entry in stored["failed"]],
+                [_record(Scan, entry) for entry in stored["pending"]],
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{path} is damaged: {error!r}") from None
+
+    def save(self, folder: Path) -> None:
+        lists = {"scans": self.scans, "failed": self.failed, "pending": self.pending}
+        stored = {"format": FORMAT, "version": VERSION, "settings": self.settings, **vars(self.layout)}
+        stored |= {name: sorted(scans, key=lambda scan: scan.source) for name, scans in lists.items()}
+        with atomic_write(folder / FILE_NAME) as file:
+            file.write(json.dumps(stored, default=vars, indent=1).encode() + b"\n")
+
+
+def _record(kind: Any, entry: dict[str, Any]) -> Any:
+    """Build a dataclass from the keys that it knows: the format lets later writers add others."""
+    return kind(**{name: entry[name] for name in kind.__dataclass_fields__})
+
+
+def _stored_scan(entry: dict[str, Any]) -> StoredScan:
+    return _record(StoredScan, {**entry, "dropped": _record(Dropped, entry["dropped"])})
