@@ -1,5 +1,7 @@
 """A simulated LiDAR scan of a street, for demos, documentation and tests."""
 
+from __future__ import annotations  # so that importing this does not load numpy.random
+
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
