@@ -1,0 +1,187 @@
+"""Every check of an argument: each returns it in the form that the primitives trust, or raises."""
+
+import math
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ._dispatch import Backend, backend_for, to_host
+from ._types import MAX_ROWS, Array, HostArray
+
+_PYTHON_NUMBERS = frozenset((int, float))
+_ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system about
+
+
+def integer(name: str, value: Any, *, minimum: int = 1) -> int:
+    """A whole number from ``minimum`` to the limit on rows."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if not minimum <= number <= MAX_ROWS:
+        raise ValueError(f"{name} must be from {minimum} to {MAX_ROWS}, not {number}")
+    return number
+
+
+def cap(name: str, value: Any) -> int:
+    """A positive limit, where None is no limit."""
+    return MAX_ROWS if value is None else integer(name, value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """One of some strings."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def numbers(name: str, value: Any, lengths: Collection[int], expected: str) -> tuple[float, ...]:
+    """A few finite numbers, where a lone number has length 1."""
+    items = value if type(value) in (tuple, list) else (value,)
+    if not _PYTHON_NUMBERS.issuperset(map(type, items)):  # which need no trip through NumPy
+        array = to_host(name, value)
+        if array.dtype.kind not in "iuf" or array.ndim > 1:
+            raise TypeError(f"{name} must be {expected}, not {value!r}")
+        items = array.reshape(-1).tolist()
+    if len(items) not in lengths or not all(map(math.isfinite, items)):
+        raise ValueError(f"{name} must be {expected}, all finite, not {value!r}")
+    return tuple(items)
+
+
+def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
+    """A grid's size along each of ``length`` axes."""
+    sizes = numbers(name, value, (length,), f"{length} positive integers")
+    return tuple(integer(name, size) for size in sizes)
+
+
+def rows(backend: Backend, name: str, value: Array, *, count: int | None = None) -> Array:
+    """A contiguous array of real numbers or booleans, one row per item, and ``count`` rows if given."""
+    array = backend.take(name, value)
+    if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        raise TypeError(f"{name} must hold booleans, integers or floats of up to 64 bits, not {array.dtype}")
+    if array.ndim == 0:
+        raise ValueError(f"{name} must be an array with a row per item, not a single number")
+    if len(array) > MAX_ROWS:
+        raise ValueError(f"{name} has {len(array):,} rows; the limit is {MAX_ROWS:,}")
+    if count is not None and len(array) != count:
+        raise ValueError(f"{name} must have {count} rows, not {len(array)}")
+    return backend.kernels.contiguous(array)
+
+
+def points(backend: Backend, name: str, value: Array) -> Array:
+    """Contiguous float32 or float64 rows that start with x, y and z."""
+    array = rows(backend, name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, 3)
+    if array.ndim != 2 or array.shape[1] < 3:
+        hint = "; for a batch, pass pack(clouds) as points and splits" if array.ndim == 3 else ""
+        raise ValueError(f"{name} must have shape (N, 3 or more), not {array.shape}{hint}")
+    if array.dtype.kind == "f":
+        return array if array.itemsize > 2 else array.astype(np.float32)
+    if array.dtype.kind == "b":
+        raise TypeError(f"{name} must hold floats or integers, not booleans")
+    return array.astype(np.float64)
+
+
+def _whole(name: str, array: Array) -> Array:
+    """Integers as int32 or int64."""
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"{name} must hold integers, not {array.dtype}")
+    if array.dtype == np.uint64:
+        array = array.clip(0, 2**63 - 1)  # or the largest would wrap to -1, which is a valid index
+    return array if array.dtype in (np.int32, np.int64) else array.astype(np.int64)
+
+
+def integers(backend: Backend, name: str, value: Array) -> Array:
+    """A contiguous int32 or int64 array."""
+    return _whole(name, rows(backend, name, value))
+
+
+def cells(backend: Backend, name: str, value: Array) -> Array:
+    """Integer (x, y, z) rows."""
+    array = integers(backend, name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, 3)
+    if array.ndim != 2 or array.shape[1] != 3:
+        raise ValueError(f"{name} must have shape (V, 3), not {array.shape}")
+    return array
+
+
+def in_range(backend: Backend, name: str, array: Array, lowest: int, highest: int) -> None:
+    """Refuse int32 or int64 values outside ``lowest`` to ``highest``."""
+    if array.size:
+        found = backend.kernels.survey(array.reshape(-1))
+        if found.lowest < lowest or found.highest > highest:
+            culprit = found.lowest if found.lowest < lowest else found.highest
+            raise ValueError(f"{name} must be from {lowest} to {highest}, but holds {culprit}")
+
+
+def indices(backend: Backend, name: str, value: Array, count: int) -> Array:
+    """Int32 indices into ``count`` rows, where -1 is a missing row."""
+    array = integers(backend, name, value)
+    in_range(backend, name, array, -1, count - 1)
+    return array.astype(np.int32, copy=False)
+
+
+def map_field(backend: Backend, name: str, value: Array) -> Array:
+    """An index vector of a map that we made. Its range is not checked again: the primitives skip strays."""
+    return integers(backend, name, value).reshape(-1).astype(np.int32, copy=False)
+
+
+def row_splits(backend: Backend, name: str, value: Array, count: int | None) -> tuple[Array, int]:
+    """Int64 offsets from any device that rise from 0 to ``count``, if given, and the last of them."""
+    if not backend.holds(name, value):
+        array, last = row_splits(backend_for(), name, to_host(name, value), count)
+        return backend.xp.asarray(array), last
+    array = integers(backend, name, value).astype(np.int64, copy=False)
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"{name} must be a vector of offsets that starts at 0, not of shape {array.shape}")
+    first, last, ascending = backend.kernels.survey(array)
+    if not ascending:
+        raise ValueError(f"{name} must never go down: it holds offsets, such as [0, 3, 3, 7], not lengths")
+    if first != 0 or (count is not None and last != count):
+        end = "" if count is None else f" and end at {count}, the number of rows"
+        raise ValueError(f"{name} must start at 0{end}, but runs from {first} to {last}")
+    if last > MAX_ROWS:
+        raise ValueError(f"{name} describes {last:,} rows; the limit is {MAX_ROWS:,}")
+    return array, last
+
+
+def splits(name: str, value: Array | None, count: int) -> HostArray:
+    """Batch splits over ``count`` rows, on the host, where None is one cloud."""
+    if value is None:
+        return np.array((0, count), np.int64)
+    return row_splits(backend_for(), name, value, count)[0]
+
+
+def fill(name: str, value: Any, values: Array, row_shape: tuple[int, ...]) -> HostArray:
+    """The row that stands for a missing row of ``values``. None is 0 for floats, and refused otherwise."""
+    dtype = values.dtype
+    if value is None:
+        if dtype.kind != "f":
+            raise ValueError(f"{name} must be given for {dtype} values, where 0 is valid: try {name}=-1")
+        value = 0
+    given = to_host(name, value)
+    if given.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a number or a row of numbers, not {value!r}")
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = given.astype(dtype)
+    if ((np.isfinite(cast) != np.isfinite(given)) if dtype.kind == "f" else (cast != given)).any():
+        raise ValueError(f"{name} must be a value that {dtype} can hold, not {value!r}")
+    row = np.empty(row_shape, dtype)
+    try:
+        row[...] = cast
+    except ValueError:
+        raise ValueError(
+            f"{name} must be a number or have a row's shape, {row_shape}, not {given.shape}"
+        ) from None
+    return row
+
+
+def output_fits(backend: Backend, size: int, remedy: str) -> None:
+    """Refuse an output of ``size`` bytes that the device has no room for."""
+    if size > _ALWAYS_FITS and size > (free := backend.kernels.free_memory()):
+        raise ValueError(
+            f"the result would take {size / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB of memory is free; {remedy}"
+        )

@@ -1,0 +1,94 @@
+"""Compile a function with Numba, behind a disk cache that cannot serve stale or mismatched code.
+
+Numba's own ``cache=True`` misses an edit to a helper in another file, fails at import where nothing is
+writable, and numbers its entries through an index that two processes can write at cross purposes.
+"""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numba.extending
+from numba.core import caching, serialize
+from numba.core.compiler_lock import global_compiler_lock
+
+Compiled = Callable[..., Any]
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+_SOURCE_DIGEST = _digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+class _EntryFiles:
+    """One file per signature, named after all that its code depends on, so that no index is needed."""
+
+    def __init__(self, folder: Path, function_name: str) -> None:
+        self._folder = folder
+        self._name = function_name
+
+    def _path(self, key: tuple[Any, ...]) -> Path:
+        signature, processor, _ = key
+        toolchain = (numba.__version__, sys.version, numba.config.BOUNDSCHECK)
+        entry = _digest(str(signature), processor, toolchain)
+        return self._folder / f"{self._name}-{_SOURCE_DIGEST}-{entry}.nbc"
+
+    def load(self, key: tuple[Any, ...]) -> Any:
+        try:
+            return pickle.loads(self._path(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def save(self, key: tuple[Any, ...], code: Any) -> None:
+        unfinished = self._folder / f"{self._name}-{_SOURCE_DIGEST}-{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):  # a full disk costs the cache, not the call
+            unfinished.write_bytes(serialize.dumps(code))
+            unfinished.replace(self._path(key))
+            for path in self._folder.glob(f"{self._name}-*"):
+                if _SOURCE_DIGEST not in path.name:
+                    path.unlink()
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        module = function.__module__.rpartition(".")[2]
+        self._cache_file = _EntryFiles(Path(self.cache_path), f"{module}.{function.__qualname__}")
+
+
+def jit(function: Callable[..., Any], *, parallel: bool = False) -> Compiled:
+    """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached."""
+    compiled = numba.njit(nogil=True, error_model="numpy", parallel=parallel)(function)
+    with contextlib.suppress(RuntimeError):  # Numba found no folder to write to
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Compiled:
+    """Compile a step of a kernel. It is inlined, may not allocate, and counts no array references."""
+    return numba.njit(
+        error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )(function)
+
+
+def intrinsic(define: Callable[..., Any]) -> Compiled:
+    """Add an instruction: ``define`` takes the argument types, and returns a signature and an IR emitter."""
+    return numba.extending.intrinsic(prefer_literal=True)(define)
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would inherit a lock that nobody releases.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

@@ -1,0 +1,90 @@
+"""The decorator that spreads a range kernel over the cores, wherever that is safe."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+from .compiler import Compiled, helper, jit
+from .memory import fetch_add, pointer_to, value_at
+
+# Work is measured in rough nanoseconds on one core.
+MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
+MIN_CHUNK_WORK = 8_000  # a chunk must outweigh the atomic that claims it
+SLICE_WORK = 50_000_000  # Python regains control, and sees Ctrl-C, after this much
+CHUNKS_PER_THREAD = 8  # enough to even out unequal items and busy cores
+
+# Numba's workqueue layer aborts when two threads enter it, and GNU OpenMP kills a forked child that does.
+# So one thread at a time holds this lock, the others work alone, and a child finds it taken for good.
+_thread_pool = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+
+def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
+    def claim_chunks(start: int, stop: int, chunks: int, claimed: Any, shared_arguments: Any) -> None:
+        arguments = value_at(shared_arguments)
+        size = stop - start
+        chunk = fetch_add(claimed, 1)
+        while chunk < chunks:
+            body(start + size * chunk // chunks, start + size * (chunk + 1) // chunks, *arguments)
+            chunk = fetch_add(claimed, 1)
+
+    def drive(start: int, stop: int, threads: int, chunks: int, *arguments: Any) -> None:
+        # The threads share both by pointer: a prange loop cannot take tuples that hold tuples.
+        claimed, shared_arguments = pointer_to(0), pointer_to(arguments)
+        for _ in numba.prange(threads):
+            claim(start, stop, chunks, claimed, shared_arguments)
+
+    # The name keeps each driver's symbols and cache entries apart from the others'.
+    for function in (claim_chunks, drive):
+        function.__module__ = original.__module__
+        function.__qualname__ = f"{original.__qualname__}_{function.__name__}"
+    claim = helper(claim_chunks)
+    return jit(drive, parallel=True)
+
+
+class kernel:
+    """Turn ``function(start, stop, *arguments)`` into a call ``(count, *arguments, cost=...)``.
+
+    The function handles the items ``start`` to ``stop``, and its result must not depend on how
+    ``range(count)`` is cut up. ``cost`` is the time of one item in rough nanoseconds.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._body = jit(function)
+        self._driver = _make_driver(self._body, function)
+
+    def __call__(self, count: int, *arguments: Any, cost: float) -> None:
+        if count * cost < MIN_PARALLEL_WORK:
+            self._body(0, count, *arguments)
+            return
+        step = max(int(SLICE_WORK / cost), numba.config.NUMBA_NUM_THREADS)
+        for start in range(0, count, step):
+            self._run_slice(start, min(start + step, count), cost, arguments)
+
+    def in_order(self, count: int, *arguments: Any, cost: float) -> None:
+        """Run on this thread alone, first item to last: for a kernel whose items depend on earlier ones."""
+        step = int(SLICE_WORK / cost) + 1
+        for start in range(0, count, step):
+            self._body(start, min(start + step, count), *arguments)
+
+    def _run_slice(self, start: int, stop: int, cost: float, arguments: tuple[Any, ...]) -> None:
+        # A worker process shares the cores with its siblings, and may have been forked before our import.
+        if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
+            self._body(start, stop, *arguments)
+            return
+        try:
+            threads = numba.get_num_threads()
+            chunks = min(
+                threads * CHUNKS_PER_THREAD, int((stop - start) * cost / MIN_CHUNK_WORK), stop - start
+            )
+            if min(threads, chunks) > 1:
+                self._driver(start, stop, threads, chunks, *arguments)
+            else:
+                self._body(start, stop, *arguments)
+        finally:
+            _thread_pool.release()

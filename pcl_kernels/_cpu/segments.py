@@ -1,0 +1,151 @@
+"""Sort rows into segments, and reduce each segment to one row."""
+
+from typing import Any
+
+import numpy as np
+
+from .._types import MAX, MEAN, MIN, RUN_LENGTH, Array
+from .compiler import helper, jit
+from .memory import is_index, unsigned
+from .parallel import kernel
+from .simd import convert, load_some, select, splat, store_some
+
+LANES = 8  # channels reduced at once
+
+
+@jit
+def running_total(counts: Array) -> Array:
+    """The int64 row splits of segments that have these lengths."""
+    row_splits = np.empty(len(counts) + 1, np.int64)
+    row_splits[0] = total = 0
+    for segment in range(len(counts)):
+        total += counts[segment]
+        row_splits[unsigned(segment + 1)] = total
+    return row_splits
+
+
+@kernel
+def _rank_rows(start: int, stop: int, groups: Array, sizes: Array, ranks: Array) -> None:
+    for row in range(start, stop):
+        group = groups[unsigned(row)]
+        if is_index(group, len(sizes)):
+            ranks[unsigned(row)] = sizes[unsigned(group)]
+            sizes[unsigned(group)] += 1
+
+
+@kernel
+def _place_rows(start: int, stop: int, groups: Array, ranks: Array, row_splits: Array, order: Array) -> None:
+    for row in range(start, stop):
+        group = groups[unsigned(row)]
+        if is_index(group, len(row_splits) - 1):
+            position = row_splits[unsigned(group)] + ranks[unsigned(row)]
+            if position < row_splits[unsigned(group + 1)]:
+                order[unsigned(position)] = row
+
+
+def place_rows(groups: Array, ranks: Array, sizes: Array) -> tuple[Array, Array]:
+    """``group_rows``, given each row's rank in its group. A group keeps its first ``sizes[group]`` rows."""
+    row_splits = running_total(sizes)
+    order = np.empty(row_splits[-1], np.int32)
+    _place_rows(len(groups), groups, ranks, row_splits, order, cost=1.5)
+    return order, row_splits
+
+
+def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
+    """A stable sort of rows by their int32 group: the int32 ``order``, and the groups' ``row_splits``.
+
+    Rows whose group is out of range are left out. ``order`` may run on past ``row_splits[-1]``.
+    """
+    sizes = np.zeros(num_groups, np.int32)
+    ranks = np.empty(len(groups), np.int32)
+    _rank_rows.in_order(len(groups), groups, sizes, ranks, cost=2)
+    return place_rows(groups, ranks, sizes)
+
+
+@helper
+def _combine(total: Any, value: Any, operation: int) -> Any:
+    if operation == MIN:
+        return select((value < total) | (value != value), value, total)
+    if operation == MAX:
+        return select((value > total) | (value != value), value, total)
+    return total + value
+
+
+@helper
+def _read(values: Array, order: Array | None, position: int, channel: int, accumulator: Any) -> Any:
+    row = position if order is None else order[unsigned(position)]
+    channels = values.shape[1]
+    return convert(load_some(values, row * channels + channel, channels - channel, LANES), accumulator)
+
+
+@helper
+def _fold_run(
+    values: Array, order: Array | None, first: int, end: int, channel: int, operation: int, accumulator: Any
+) -> Any:
+    total = _read(values, order, first, channel, accumulator)
+    for position in range(first + 1, min(first + RUN_LENGTH, end)):
+        total = _combine(total, _read(values, order, position, channel, accumulator), operation)
+    return total
+
+
+@kernel
+def _reduce_segments(
+    start: int,
+    stop: int,
+    values: Array,
+    order: Array | None,
+    row_splits: Array,
+    operation: int,
+    accumulator: Any,
+    out: Array,
+) -> None:
+    channels = values.shape[1]
+    for segment in range(start, stop):
+        first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
+        for channel in range(0, channels, LANES):
+            total = splat(accumulator.type(0), LANES)
+            if first < end:
+                total = _fold_run(values, order, first, end, channel, operation, accumulator)
+                run = first + RUN_LENGTH
+                while run < end:
+                    part = _fold_run(values, order, run, end, channel, operation, accumulator)
+                    total = _combine(total, part, operation)
+                    run += RUN_LENGTH
+                if operation == MEAN:
+                    total /= end - first
+            store_some(out, segment * channels + channel, channels - channel, convert(total, out.dtype))
+
+
+def reduce_segments(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
+    """Reduce each segment of ``values[order]``, or of ``values``, to one row; an empty one gives 0.
+
+    ``values`` is float32, float64, int64 or uint64, and a float for a mean, which is summed in float64.
+    """
+    segments = len(row_splits) - 1
+    out = np.empty((segments, *values.shape[1:]), values.dtype)
+    if out.size:
+        channels = out.size // segments
+        accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
+        arguments = values.reshape(-1, channels), order, row_splits, operation, accumulator, out.reshape(-1)
+        _reduce_segments(segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / LANES))
+    return out
+
+
+@kernel
+def _segment_mode(start: int, stop: int, labels: Array, row_splits: Array, winners: Array) -> None:
+    for segment in range(start, stop):
+        winner, votes = -1, 0
+        run_start = row_splits[segment]
+        for position in range(row_splits[segment], row_splits[segment + 1]):
+            if labels[unsigned(position)] != labels[unsigned(run_start)]:
+                run_start = position
+            if position - run_start >= votes:
+                winner, votes = run_start, position - run_start + 1
+        winners[segment] = winner
+
+
+def segment_mode(labels: Array, row_splits: Array) -> Array:
+    """Where each segment's first longest run of equal int64 ``labels`` starts, or -1. Segments are sorted."""
+    winners = np.empty(len(row_splits) - 1, np.int32)
+    _segment_mode(len(winners), labels, row_splits, winners, cost=3 + len(labels) / max(len(winners), 1))
+    return winners

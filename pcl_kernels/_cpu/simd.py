@@ -1,0 +1,247 @@
+"""Register vectors for kernels, as generic LLVM IR: LLVM splits them to fit whichever CPU it is on.
+
+Vectors take Python's arithmetic, bitwise and comparison operators, lane by lane. A number on the right is
+converted to the vector's type and repeated. Nothing is widened, fused or reordered, so a lane holds what
+scalar IEEE arithmetic gives. Positions count an array's elements from its start, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from .compiler import intrinsic
+from .memory import element_address
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The Numba type of ``lanes`` numbers, or of a mask when ``dtype`` is boolean."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype = dtype
+        self.lanes = lanes
+        super().__init__(f"{dtype}x{lanes}")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+    @property
+    def llvm_suffix(self) -> str:
+        return f"v{self.lanes}{'f' if self.is_float else 'i'}{self.dtype.bitwidth}"
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _repeat(builder: Any, value: Any, lanes: int) -> Any:
+    undefined = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first_lane = builder.insert_element(undefined, value, _INT32(0))
+    return builder.shuffle_vector(first_lane, undefined, ir.Constant(ir.VectorType(_INT32, lanes), None))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    return _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.Constant(ir.VectorType(_INT32, lanes), list(range(lanes)))
+    return builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, _INT32), lanes))
+
+
+# ---- Operators
+
+
+def _define_operator(function: Any, emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
+    @type_callable(function)
+    def infer(_: Any) -> Any:
+        def result_type(left: Any, right: Any) -> Vector | None:
+            if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)):
+                return Vector(types.boolean, left.lanes) if gives_mask else left
+            return None
+
+        return result_type
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, right = signature.args
+        return emit(builder, vector, values[0], _as_vector(context, builder, values[1], right, vector))
+
+
+def _define_arithmetic(name: str, for_floats: str, for_integers: str) -> None:
+    def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+        return getattr(builder, for_floats if vector.is_float else for_integers)(left, right)
+
+    _define_operator(getattr(operator, f"__{name}__"), emit)
+    _define_operator(getattr(operator, f"__i{name}__"), emit)
+
+
+def _define_comparison(name: str, symbol: str) -> None:
+    def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+        if vector.is_float:  # as in Python, only != holds for NaN
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned
+        return compare(symbol, left, right)
+
+    _define_operator(getattr(operator, name), emit, gives_mask=True)
+
+
+_define_arithmetic("add", "fadd", "add")
+_define_arithmetic("sub", "fsub", "sub")
+_define_arithmetic("mul", "fmul", "mul")
+_define_arithmetic("truediv", "fdiv", "sdiv")
+_define_arithmetic("and", "and_", "and_")
+_define_arithmetic("or", "or_", "or_")
+_define_arithmetic("lshift", "shl", "shl")
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define_comparison(_name, _symbol)
+
+
+@intrinsic
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """A vector that holds ``value`` in each of a constant number of lanes."""
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _repeat(builder, values[0], vector.lanes)
+
+    return vector(vector.dtype, lanes), emit
+
+
+@intrinsic
+def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """``chosen`` in the lanes where ``mask`` holds, and ``otherwise``, a vector or a number, in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(
+            values[0], values[1], _as_vector(context, builder, values[2], otherwise, chosen)
+        )
+
+    return chosen(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def floor(_: Any, vector: Any) -> Any:
+    """Each lane rounded down."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.floor.{vector.llvm_suffix}", values[0].type, values[0])
+
+    return vector(vector), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Each lane as ``dtype``: floats to floats, floats in range to integers, or integers widened."""
+    result = Vector(dtype.dtype, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if result == vector:
+            return values[0]
+        if result.is_float:
+            instruction = builder.fpext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        else:
+            instruction = builder.fptosi if vector.is_float else builder.sext
+        return instruction(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+# ---- Loads and stores
+
+
+def _vector_address(context: Any, builder: Any, array: Any, values: Any, vector: Vector) -> Any:
+    address = element_address(context, builder, array, values[0], values[1])
+    return builder.bitcast(address, context.get_value_type(vector).as_pointer())
+
+
+@intrinsic
+def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
+    """A vector of the ``count`` elements from ``position`` on, as many as fit, and then zeros."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _vector_address(context, builder, array, values, vector)
+        mask = _first_lanes(builder, values[2], vector.lanes)
+        zeros = ir.Constant(context.get_value_type(vector), None)
+        name = f"llvm.masked.load.{vector.llvm_suffix}.p0"
+        return _call(builder, name, zeros.type, address, _INT32(1), mask, zeros)
+
+    return vector(array, types.intp, types.intp, lanes), emit
+
+
+@intrinsic
+def load_column(_: Any, matrix: Any, first_row: Any, column: Any, lanes: Any) -> Any:
+    """A vector of ``matrix[first_row:, column]``, in which the last row stands in for any past the end."""
+    vector = Vector(matrix.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, row, column_number, _ = values
+        rows, columns = cgutils.unpack_tuple(
+            builder, context.make_array(matrix)(context, builder, array).shape
+        )
+        last_row = builder.sub(rows, rows.type(1))
+        result = cgutils.alloca_once(builder, context.get_value_type(vector))
+
+        def read_lanes(clamp: bool) -> None:
+            filled = ir.Constant(context.get_value_type(vector), ir.Undefined)
+            for lane in range(vector.lanes):
+                source = builder.add(row, row.type(lane))
+                if clamp:
+                    source = builder.select(builder.icmp_signed("<", source, rows), source, last_row)
+                position = builder.add(builder.mul(source, columns), column_number)
+                element = builder.load(element_address(context, builder, matrix, array, position))
+                filled = builder.insert_element(filled, element, _INT32(lane))
+            builder.store(filled, result)
+
+        fits = builder.icmp_signed("<=", builder.add(row, row.type(vector.lanes)), rows)
+        with builder.if_else(fits, likely=True) as (whole, partial):
+            with whole:
+                read_lanes(clamp=False)
+            with partial:
+                read_lanes(clamp=True)
+        return builder.load(result)
+
+    return vector(matrix, types.intp, types.intp, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write every lane, from ``position`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _vector_address(context, builder, array, values, vector), align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype, vector.lanes)), emit
+
+
+@intrinsic
+def store_some(_: Any, array: Any, position: Any, count: Any, vector: Any) -> Any:
+    """Write the first ``count`` lanes, from ``position`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _vector_address(context, builder, array, values, vector)
+        mask = _first_lanes(builder, values[2], vector.lanes)
+        name = f"llvm.masked.store.{vector.llvm_suffix}.p0"
+        _call(builder, name, ir.VoidType(), values[3], address, _INT32(1), mask)
+
+    return types.void(array, types.intp, types.intp, Vector(array.dtype, vector.lanes)), emit

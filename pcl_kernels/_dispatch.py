@@ -1,0 +1,140 @@
+"""Map the caller's arrays to a backend, and results back to the caller's kind of array."""
+
+import contextlib
+import functools
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Self
+
+import array_api_compat
+import numpy as np
+
+from ._types import Array, HostArray
+
+
+class Backend:
+    """NumPy arrays and Numba kernels. Use it in a ``with`` block, which a GPU backend needs.
+
+    ``xp`` is the array module, and ``kernels`` the primitives that take its arrays.
+    """
+
+    gpu: int | None = None
+
+    def __init__(self, xp: ModuleType, kernels: ModuleType, torch: ModuleType | None) -> None:
+        self.xp: Any = xp
+        self.kernels: Any = kernels
+        self._torch = torch
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def holds(self, name: str, value: Array) -> bool:
+        """Whether the argument is on this backend's device."""
+        return _gpu_of(name, value) == self.gpu
+
+    def take(self, name: str, value: Array) -> Array:
+        """The argument as an array of ``xp``, with no copy where its byte order allows."""
+        if type(value) is not np.ndarray:
+            value = self._convert(name, value)
+        return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
+
+    def give(self, array: Array) -> Array:
+        """A result as the kind of array that came in."""
+        return array if self._torch is None else self._torch.from_dlpack(array)
+
+    def _convert(self, name: str, value: Array) -> Array:
+        if array_api_compat.is_torch_array(value):
+            return _share_tensor(self.xp, name, value)
+        if isinstance(value, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(np.nan)")
+        try:
+            return self.xp.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+class _CudaBackend(Backend):
+    """CuPy arrays and CUDA kernels, run on the arrays' device and the caller's stream."""
+
+    def __init__(self, device: int, torch: ModuleType | None) -> None:
+        try:
+            cupy = import_module("cupy")
+        except ImportError as error:
+            hint = "install pcl-kernels with its cuda12 or cuda13 extra"
+            raise ImportError(f"tensors on a GPU need CuPy: {hint}") from error
+        super().__init__(cupy, import_module("pcl_kernels._cuda"), torch)
+        self.gpu = device
+        self._scope = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self._scope.enter_context(self.xp.cuda.Device(self.gpu))
+        if self._torch is not None:
+            stream = self._torch.cuda.current_stream(self.gpu)
+            self._scope.enter_context(self.xp.cuda.Stream.from_external(stream))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._scope.close()
+
+
+def _share_tensor(xp: Any, name: str, tensor: Any) -> Array:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError(
+            f"{name} requires grad, but pcl_kernels has no autograd: pass {name}.detach(), "
+            "or call it under torch.no_grad() or inside a torch.autograd.Function"
+        )
+    try:
+        return xp.from_dlpack(tensor.detach().resolve_neg())
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise TypeError(
+            f"{name} must be a dense tensor of a dtype that NumPy has, not {tensor.dtype}, {tensor.layout}"
+        ) from error
+
+
+def _gpu_of(name: str, value: Array) -> int | None:
+    """The number of the GPU that holds ``value``, or None for the host."""
+    if array_api_compat.is_cupy_array(value):
+        return int(value.device.id)
+    if not array_api_compat.is_torch_array(value) or value.device.type == "cpu":
+        return None
+    if value.device.type != "cuda":
+        raise TypeError(f"{name} is on the device {value.device}; move it to the CPU or to a CUDA GPU")
+    return int(value.device.index)
+
+
+@functools.cache
+def _cpu_backend(torch: ModuleType | None = None) -> Backend:
+    return Backend(np, import_module("pcl_kernels._cpu"), torch)
+
+
+def backend_for(**arrays: Array) -> Backend:
+    """The backend of the named arguments, which must share a device. Any tensor makes the results tensors."""
+    if all(type(value) is np.ndarray for value in arrays.values()):
+        return _cpu_backend()
+
+    gpus = {name: _gpu_of(name, value) for name, value in arrays.items() if value is not None}
+    gpu = next(iter(gpus.values()), None)
+    for name, other in gpus.items():
+        if other != gpu:
+            here, there = ("the CPU" if number is None else f"GPU {number}" for number in (gpu, other))
+            raise ValueError(
+                f"{next(iter(gpus))} is on {here} but {name} is on {there}; move them to one device"
+            )
+    torch = sys.modules["torch"] if any(map(array_api_compat.is_torch_array, arrays.values())) else None
+    return _cpu_backend(torch) if gpu is None else _CudaBackend(gpu, torch)
+
+
+def to_host(name: str, value: Array) -> HostArray:
+    """A small argument, such as batch splits or bounds, as a NumPy array from wherever it is."""
+    if array_api_compat.is_cupy_array(value):
+        value = value.get()
+    elif array_api_compat.is_torch_array(value):
+        value = value.tolist()
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None

@@ -1,0 +1,1 @@
+"""The public functions, each written once against a backend's array module and primitives."""

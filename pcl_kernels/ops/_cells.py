@@ -1,0 +1,95 @@
+"""Turn a voxel size and bounds into the grid that the voxel primitives take."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import Backend
+from .._types import MAX_ROWS, Array, Grid, HostArray
+
+Floats = tuple[float, ...]
+
+MAX_KEY_BITS = 63
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).smallest_normal), float(np.finfo(np.float32).max)
+
+
+def sizes_of(voxel_size: Any) -> Floats:
+    """The three edges of a voxel."""
+    sizes = checks.numbers("voxel_size", voxel_size, (1, 3), "a number or three numbers")
+    if min(sizes) < _SMALLEST or max(sizes) > _LARGEST:
+        raise ValueError(f"voxel_size must be positive and within float32's range, not {voxel_size!r}")
+    return sizes * 3 if len(sizes) == 1 else sizes
+
+
+def corners_of(bounds: Any) -> Floats:
+    """The six numbers of a box that has some volume."""
+    box = checks.numbers("bounds", bounds, (6,), "six numbers (x0, y0, z0, x1, y1, z1)")
+    if not (box[0] < box[3] and box[1] < box[4] and box[2] < box[5]):
+        raise ValueError(
+            f"bounds must be (x0, y0, z0, x1, y1, z1) with x0 < x1, y0 < y1 and z0 < z1, not {box}"
+        )
+    if min(box) < -_LARGEST or max(box) > _LARGEST:
+        raise ValueError(f"bounds must be within float32's range, not {box}")
+    return box
+
+
+def lower_corner(bounds: Any) -> Floats:
+    """Where cell (0, 0, 0) starts."""
+    return (0.0, 0.0, 0.0) if bounds is None else corners_of(bounds)[:3]
+
+
+def count_cells(sizes: Floats, box: Floats) -> tuple[int, int, int]:
+    """The cells along each axis, rounded as the detection frameworks round them."""
+    with np.errstate(over="ignore"):
+        spans = np.subtract(box[3:], box[:3], dtype=np.float64).astype(np.float32)
+        ratios = (spans / np.array(sizes, np.float32)).tolist()
+    if min(ratios) < 0.5 or max(ratios) > MAX_ROWS:
+        raise ValueError(
+            f"bounds {box} must span from 1 to {MAX_ROWS} voxels of voxel_size {sizes} on each axis, "
+            f"not {', '.join(f'{ratio:.3g}' for ratio in ratios)}"
+        )
+    x, y, z = (math.floor(ratio + 0.5) for ratio in ratios)
+    return x, y, z
+
+
+def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
+    x, y, z = widths = [(cells - 1).bit_length() for cells in shape]
+    if sum(widths) > MAX_KEY_BITS:
+        raise ValueError(
+            f"a grid of {' x '.join(map(str, shape))} cells needs a {sum(widths)}-bit key, and the limit is "
+            f"{MAX_KEY_BITS}: use a larger voxel_size or tighter bounds"
+        )
+    return Grid(frame, np.array((first, (0, x, x + y), widths), np.int64), x + y + z)
+
+
+@functools.lru_cache(maxsize=64)  # planning takes as long as voxelizing a thousand points
+def _bounded_grid(sizes: Floats, box: Floats, dtype: np.dtype[Any]) -> Grid:
+    shape = count_cells(sizes, box)
+    return _pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
+
+
+def _enclosing_grid(sizes: Floats, extent: HostArray) -> Grid:
+    frame = np.array(((0, 0, 0), sizes, (0, 0, 0), (np.inf,) * 3), extent.dtype)
+    with np.errstate(over="ignore"):
+        first, last = np.floor(extent / frame[1]).tolist()
+    if extent[0, 0] > extent[1, 0]:  # no point is finite
+        first = last = [0, 0, 0]
+    if min(first) < -MAX_ROWS - 1 or max(last) > MAX_ROWS:
+        raise ValueError(
+            f"points reach {np.abs(extent).max():.6g}, which is more voxels of voxel_size {sizes} from the "
+            "origin than int32 coords can count: use a larger voxel_size, or bounds around the points"
+        )
+    frame[2] = first
+    return _pack_cells(frame, first, [int(high - low) + 1 for low, high in zip(first, last, strict=True)])
+
+
+def plan_grid(backend: Backend, points: Array, voxel_size: Any, bounds: Any) -> Grid:
+    """The grid within ``bounds`` or, if they are None, the part of the endless grid that has points."""
+    sizes = sizes_of(voxel_size)
+    if bounds is None:
+        return _enclosing_grid(sizes, backend.kernels.finite_extent(points))
+    return _bounded_grid(sizes, corners_of(bounds), points.dtype)

@@ -1,0 +1,81 @@
+"""Reductions of rows of any dtype over segments, which ``segment_reduce`` and the voxel functions share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._dispatch import Backend
+from .._types import MAX, MEAN, MIN, SUM, Array
+
+_OPERATIONS = {"mean": MEAN, "sum": SUM, "min": MIN, "max": MAX}
+ARITHMETIC = tuple(_OPERATIONS)
+
+
+def _working_dtype(dtype: np.dtype[Any], reduce: str) -> type[np.generic]:
+    """Which of the primitive's four dtypes holds ``dtype``."""
+    if dtype.kind == "f":
+        return np.float64 if dtype.itemsize == 8 else np.float32
+    if reduce == "mean":
+        return np.float64
+    return np.uint64 if dtype == np.uint64 else np.int64
+
+
+def _check_sums_fit(backend: Backend, sums: Array, dtype: np.dtype[Any]) -> None:
+    lowest, highest, _ = backend.kernels.survey(sums.reshape(-1))
+    if lowest < np.iinfo(dtype).min or highest > np.iinfo(dtype).max:
+        culprit = highest if highest > np.iinfo(dtype).max else lowest
+        raise ValueError(
+            f"a sum of values is {culprit}, which their dtype, {dtype}, cannot hold: pass them as int64"
+        )
+
+
+def reduce_rows(
+    backend: Backend, values: Array, order: Array | None, row_splits: Array, reduce: str
+) -> Array:
+    """The mean, sum, min or max of each segment of ``values[order]``, or of ``values``."""
+    dtype = values.dtype
+    widened = values.astype(_working_dtype(dtype, reduce), copy=False)
+    result = backend.kernels.reduce_segments(widened, order, row_splits, _OPERATIONS[reduce])
+    if (
+        result.dtype == dtype
+        or (dtype.kind != "f" and reduce == "mean")
+        or (dtype.kind == "b" and reduce == "sum")
+    ):
+        return result
+    if dtype.kind != "f" and reduce == "sum" and result.size:
+        _check_sums_fit(backend, result, dtype)
+    with np.errstate(over="ignore"):
+        return result.astype(dtype)
+
+
+def _as_labels(xp: Any, column: Array) -> Array:
+    """Int64 that sort and compare as ``column`` does, with NaN as one label above all others."""
+    if column.dtype == np.uint64:
+        return column.view(np.int64) ^ np.int64(-(2**63))
+    if column.dtype.kind != "f":
+        return column.astype(np.int64, copy=False)
+    bits = column.view(f"i{column.itemsize}").astype(np.int64)
+    magnitude = bits & (2 ** (8 * column.itemsize - 1) - 1)
+    return xp.where(column != column, np.int64(2**63 - 1), xp.where(bits < 0, -magnitude, magnitude))
+
+
+def majority(backend: Backend, values: Array, groups: Array, num_groups: int) -> Array:
+    """Each group's commonest value in each channel, and the smallest on a tie."""
+    xp, kernels = backend.xp, backend.kernels
+    channels = math.prod(values.shape[1:])
+    result = xp.empty((num_groups, *values.shape[1:]), values.dtype)
+
+    def pick(rows: Array, indices: Array) -> Array:
+        return kernels.gather_rows(rows, indices, np.zeros((), rows.dtype))
+
+    for channel in range(channels):
+        column = kernels.contiguous(values.reshape(-1, channels)[:, channel])
+        labels = _as_labels(xp, column)
+        # Two stable sorts leave each group's labels in order, so that votes for one label form a run.
+        by_label = xp.argsort(labels, kind="stable").astype(np.int32)
+        by_group, row_splits = kernels.group_rows(pick(groups, by_label), num_groups)
+        order = pick(by_label, by_group)
+        winners = kernels.segment_mode(pick(labels, order), row_splits)
+        result.reshape(-1, channels)[:, channel] = pick(pick(column, order), winners)
+    return result
