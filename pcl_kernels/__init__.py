@@ -5,6 +5,7 @@ device. Neither backend is loaded until a function needs it.
 """
 
 from . import compat
+from .dataset import VoxelDataset, voxelize_dataset
 from .io import Cloud, read
 from .ops.grid import PRESETS, grid_positions, grid_shape, to_dense, voxel_centers
 from .ops.ragged import Packed, Padded, batch_ids, gather, pack, pad, segment_reduce
@@ -29,6 +30,7 @@ __all__ = [
     "Dropped",
     "Packed",
     "Padded",
+    "VoxelDataset",
     "VoxelMap",
     "Voxels",
     "batch_ids",
@@ -47,4 +49,5 @@ __all__ = [
     "voxel_map",
     "voxel_reduce",
     "voxelize",
+    "voxelize_dataset",
 ]

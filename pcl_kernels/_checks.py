@@ -16,7 +16,7 @@ _ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system abo
 
 def integer(name: str, value: Any, *, minimum: int = 1) -> int:
     """A whole number from ``minimum`` to the limit on rows."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = operator.index(value)
     if not minimum <= number <= MAX_ROWS:

@@ -14,13 +14,17 @@ LANES = 8  # channels reduced at once
 
 
 @jit
-def running_total(counts: Array) -> Array:
-    """The int64 row splits of segments that have these lengths."""
-    row_splits = np.empty(len(counts) + 1, np.int64)
+def _accumulate(counts: Array, row_splits: Array) -> None:
     row_splits[0] = total = 0
     for segment in range(len(counts)):
         total += counts[segment]
         row_splits[unsigned(segment + 1)] = total
+
+
+def running_total(counts: Array) -> Array:
+    """The int64 row splits of segments that have these lengths."""
+    row_splits = np.empty(len(counts) + 1, np.int64)
+    _accumulate(counts, row_splits)
     return row_splits
 
 

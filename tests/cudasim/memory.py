@@ -1,5 +1,6 @@
 """Device memory, held in NumPy arrays."""
 
+import ctypes
 import math
 import operator
 import weakref
@@ -52,3 +53,6 @@ class MemoryPointer:
         if address not in exposed or exposed[address].nbytes < self._storage.nbytes:
             exposed[address] = self._storage
         return address
+
+    def memset_async(self, value, size):
+        ctypes.memset(self.ptr, value, size)

@@ -1,0 +1,1 @@
+"""Time each operator beside its peers: ``python -m benchmarks --help``."""

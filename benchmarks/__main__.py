@@ -1,0 +1,48 @@
+"""Check each operator against its peers, time them side by side, and print ratios and peak memory."""
+
+import argparse
+import itertools
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numba
+import numpy as np
+from llvmlite.binding import get_host_cpu_name
+
+from . import ragged, voxels
+from .clouds import Clouds
+from .harness import Gpu, Host, Job, print_table
+
+
+def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
+    print(f"CPU: {get_host_cpu_name()}, {numba.get_num_threads()} threads")
+    return itertools.chain(voxels.jobs(clouds), ragged.jobs(clouds, np, [(None, 4), (None, 64)]))
+
+
+def _gpu_jobs(clouds: Clouds) -> Iterable[Job]:
+    import cupy
+
+    from . import gpu_voxels
+
+    print(f"GPU: {cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, CuPy {cupy.__version__}")
+    sizes = [(None, 4), (10_000_000, 4), (1_000_000, 64)]
+    return itertools.chain(gpu_voxels.jobs(clouds), ragged.jobs(clouds, cupy, sizes))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("scans", nargs="*", type=Path, help="KITTI .bin scans (default: simulated ones)")
+    parser.add_argument("--gpu", action="store_true", help="time the CUDA kernels")
+    parser.add_argument("--only", default="", metavar="REGEX", help="run the jobs whose names match")
+    options = parser.parse_args()
+
+    clouds = Clouds(options.scans)
+    jobs = _gpu_jobs(clouds) if options.gpu else _cpu_jobs(clouds)
+    kind = "real" if options.scans else "simulated"
+    print(f"Input: {len(clouds.scans)} {kind} scans of about {len(clouds.scans[0]):,} points\n")
+    print_table(Gpu() if options.gpu else Host(), (job for job in jobs if re.search(options.only, job.name)))
+
+
+if __name__ == "__main__":
+    main()

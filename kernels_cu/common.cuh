@@ -1,0 +1,126 @@
+// Shared by every .cu file. The launcher prepends it, with the constants that Python defines:
+// BLOCK, RUN_LENGTH, and the operations SUM, MEAN, MIN and MAX.
+
+typedef long long i64;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+constexpr int WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+__device__ inline i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+__device__ inline i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
+__device__ inline int lane_number() { return threadIdx.x % WARP; }
+__device__ inline u32 lanes_before() { return (1u << lane_number()) - 1; }
+
+// A value that other threads may be changing with atomics.
+template <class T>
+__device__ T peek(const T* address) { return *(const volatile T*)address; }
+
+// The last of `count` segments that starts at or before `row`.
+__device__ inline i64 segment_of(const i64* splits, i64 count, i64 row) {
+  i64 low = 0, high = count;
+  while (high - low > 1) {
+    const i64 middle = (low + high) / 2;
+    if (splits[middle] <= row) low = middle; else high = middle;
+  }
+  return low;
+}
+
+// Arithmetic with the CPU's bits. CuPy compiles with subnormal floats flushed to zero and with multiplies
+// fused into adds; neither applies to inline PTX, and doubles are never flushed.
+namespace exact {
+
+__device__ inline float add(float a, float b) {
+  float result;
+  asm("add.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float subtract(float a, float b) {
+  float result;
+  asm("sub.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float divide(float a, float b) {
+  float result;
+  asm("div.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float round_down(float a) {
+  float result;
+  asm("cvt.rmi.f32.f32 %0, %1;" : "=f"(result) : "f"(a));
+  return result;
+}
+__device__ inline double add(double a, double b) { return __dadd_rn(a, b); }
+__device__ inline double subtract(double a, double b) { return __dsub_rn(a, b); }
+__device__ inline double divide(double a, double b) { return __ddiv_rn(a, b); }
+__device__ inline double round_down(double a) { return floor(a); }
+__device__ inline i64 add(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
+__device__ inline u64 add(u64 a, u64 b) { return a + b; }
+
+template <class To, class From>
+__device__ To convert(From a) { return a; }
+template <>
+__device__ inline double convert<double, float>(float a) {
+  double result;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(result) : "f"(a));
+  return result;
+}
+template <>
+__device__ inline float convert<float, double>(double a) {
+  float result;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(result) : "d"(a));
+  return result;
+}
+
+template <class T>
+__device__ bool less(T a, T b) { return a < b; }
+__device__ inline bool less(float a, float b) { return convert<double>(a) < convert<double>(b); }
+
+}  // namespace exact
+
+// ---- Collectives: every thread of the block must call them.
+
+template <class T>
+struct Scan {
+  T before;  // the sum over the threads before this one
+  T total;   // the sum over the block
+};
+
+template <class T>
+__device__ Scan<T> block_scan(T value) {
+  __shared__ T warp_totals[WARP];
+  T running = value;
+  for (int step = 1; step < WARP; step *= 2) {
+    const T earlier = __shfl_up_sync(ALL_LANES, running, step);
+    if (lane_number() >= step) running += earlier;
+  }
+  __syncthreads();  // a previous call may still be reading
+  if (lane_number() == WARP - 1) warp_totals[threadIdx.x / WARP] = running;
+  __syncthreads();
+  Scan<T> scan = {running - value, 0};
+  for (u32 warp = 0; warp < blockDim.x / WARP; ++warp) {
+    if (warp < threadIdx.x / WARP) scan.before += warp_totals[warp];
+    scan.total += warp_totals[warp];
+  }
+  return scan;
+}
+
+// Add the block's values to `*target`, with one atomic.
+__device__ inline void block_add(u64* target, u32 value) {
+  if (!__syncthreads_or(value != 0)) return;
+  const u32 total = block_scan(value).total;
+  if (threadIdx.x == 0) atomicAdd(target, u64(total));
+}
+
+// Raise `*target` to the largest of the block's values, with one atomic.
+__device__ inline void block_raise(u64* target, u64 value) {
+  __shared__ u64 warp_maxima[WARP];
+  for (int step = 1; step < WARP; step *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
+  __syncthreads();  // a previous call may still be reading
+  if (lane_number() == 0) warp_maxima[threadIdx.x / WARP] = value;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  for (u32 warp = 1; warp < blockDim.x / WARP; ++warp) value = max(value, warp_maxima[warp]);
+  atomicMax(target, value);
+}

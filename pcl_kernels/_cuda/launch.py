@@ -1,0 +1,103 @@
+"""The one place that compiles the CUDA sources and launches their kernels."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .._types import MAX, MEAN, MIN, RUN_LENGTH, SUM
+
+BLOCK = 256  # threads per block, unless a kernel asks for another number
+OPTIONS = ("--std=c++17",)
+SOURCES: list["Source"] = []
+
+_SHARED_CONSTANTS = {
+    "BLOCK": BLOCK,
+    "RUN_LENGTH": RUN_LENGTH,
+    "SUM": SUM,
+    "MEAN": MEAN,
+    "MIN": MIN,
+    "MAX": MAX,
+}
+_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "i64", "uint64": "u64"}
+
+
+def _read(name: str) -> str:
+    package = Path(__file__).parent.parent
+    installed = package / "kernels_cu"  # a wheel puts the sources inside the package, a checkout beside it
+    folder = installed if installed.is_dir() else package.parent / "kernels_cu"
+    return f'\n#line 1 "{name}"\n' + (folder / name).read_text(encoding="utf-8")
+
+
+class Source:
+    """A ``.cu`` file, with the integer constants that it shares with Python. It compiles on first use."""
+
+    def __init__(self, name: str, **constants: int) -> None:
+        self.name = name
+        self.expressions: list[str] = []
+        self._constants = _SHARED_CONSTANTS | constants
+        SOURCES.append(self)
+
+    def code(self) -> str:
+        """The whole text. The header is prepended, because CuPy's cache does not look inside includes."""
+        constants = "".join(
+            f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in self._constants.items()
+        )
+        return constants + _read("common.cuh") + _read(self.name)
+
+    @functools.cached_property
+    def module(self) -> Any:
+        return cupy.RawModule(code=self.code(), options=OPTIONS, name_expressions=self.expressions)
+
+    def kernel(self, name: str, *, block: int = BLOCK) -> "Kernel":
+        """A kernel that is not a template."""
+        self.expressions.append(name)
+        return Kernel(self, name, block)
+
+    def template(self, name: str, instances: Iterable[Any]) -> dict[Any, "Kernel"]:
+        """A kernel for each instance: a dtype, a C++ argument, or a tuple of them."""
+        return {instance: self.kernel(f"{name}<{_spell(instance)}>") for instance in instances}
+
+
+def _spell(instance: Any) -> str:
+    if isinstance(instance, tuple):
+        return ", ".join(map(_spell, instance))
+    return _C_TYPES[instance.name] if isinstance(instance, np.dtype) else str(instance)
+
+
+def dtypes(*names: str) -> tuple[np.dtype[Any], ...]:
+    """The dtypes with these names."""
+    return tuple(map(np.dtype, names))
+
+
+class Kernel:
+    """Call it with the threads to run, rounded up to whole blocks, and then the kernel's arguments.
+
+    CuPy checks no argument, so the kernels follow one rule: an array or None is a pointer, every integer
+    is an ``i64``, and a structured NumPy array of one element is a struct.
+    """
+
+    def __init__(self, source: Source, expression: str, block: int) -> None:
+        self._source = source
+        self._expression = expression
+        self._block = block
+
+    @functools.cached_property
+    def _function(self) -> Any:
+        return self._source.module.get_function(self._expression)
+
+    def __call__(self, threads: int, *arguments: Any) -> None:
+        if threads == 0:  # CuPy would run one block
+            return
+        cast = tuple([item if type(item) is int or item is None else self._cast(item) for item in arguments])
+        self._function((-(-threads // self._block),), (self._block,), cast)
+
+    def _cast(self, argument: Any) -> Any:
+        if isinstance(argument, np.integer):
+            return int(argument)
+        if not argument.flags.c_contiguous:
+            raise ValueError(f"{self._expression} was given a strided array, and would ignore its strides")
+        return argument

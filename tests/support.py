@@ -1,0 +1,65 @@
+"""Inputs and comparisons that several test files use."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+REAL_DATA = ROOT.parent / "shared" / "data"
+
+
+def each_golden(operator):
+    """Parametrize ``golden`` over the files that an upstream program wrote."""
+    paths = sorted((ROOT / "tests" / "golden").glob(f"{operator}__*.npz"))
+    assert paths, operator
+    return pytest.mark.parametrize(
+        "golden", [dict(np.load(path)) for path in paths], ids=[p.stem for p in paths]
+    )
+
+
+def real_scan(name, columns=4):
+    if not (REAL_DATA / name).exists():
+        pytest.skip(f"the real scans are not in {REAL_DATA}")
+    return np.fromfile(REAL_DATA / name, np.float32).reshape(-1, columns)
+
+
+def assert_same(actual, expected):
+    """The same dtype, shape and bits, field by field. Only a NaN's own bits may differ."""
+    if dataclasses.is_dataclass(expected):
+        assert type(actual) is type(expected)
+        actual, expected = tuple(vars(actual).values()), tuple(vars(expected).values())
+    if isinstance(expected, tuple):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair)
+        return
+    np.testing.assert_array_equal(actual, expected, strict=True)
+    if np.asarray(expected).dtype.kind == "f":
+        np.testing.assert_array_equal(
+            np.signbit(actual) | np.isnan(actual), np.signbit(expected) | np.isnan(expected)
+        )
+
+
+def random_splits(rng, rows, segments):
+    """Splits with empty segments first, last and in between."""
+    cuts = np.sort(rng.integers(0, rows + 1, segments - 1))
+    return np.concatenate([[0, 0], cuts[:1], cuts, [rows, rows]])
+
+
+def run_python(code, *arguments, timeout=300, **environment):
+    """Run a program in a new interpreter, and return what it printed."""
+    process = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env={**os.environ, **environment},
+        cwd=environment.get("PWD", ROOT),
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+    assert process.returncode == 0, process.stderr
+    return process.stdout.strip()

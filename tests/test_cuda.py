@@ -1,0 +1,103 @@
+"""What holds for the CUDA path alone: it compiles, seldom launches or waits, and scales on a real GPU."""
+
+import io
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import pcl_kernels as pk
+from tests import cudasim, naive
+from tests.backends import simulated_cupy
+from tests.support import ROOT, assert_same, random_splits
+
+SOURCE_NAMES = sorted(path.name for path in (ROOT / "kernels_cu").glob("*.cu"))
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90])
+@pytest.mark.parametrize("name", SOURCE_NAMES)
+def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
+    pytest.importorskip("cupy", reason="NVRTC comes with the nvrtc extra")
+    from cupy._core.core import assemble_cupy_compiler_options
+    from cupy.cuda.compiler import _NVRTCProgram
+
+    with simulated_cupy() as cuda:
+        (source,) = [source for source in cuda.launch.SOURCES if source.name == name]
+        options = assemble_cupy_compiler_options((*cuda.launch.OPTIONS, "--ptxas-options=-v"))
+    declared = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", source.code()))
+    assert declared == {expression.partition("<")[0] for expression in source.expressions}
+
+    options += (
+        "-ftz=true",
+        f"-arch=sm_{architecture}",
+        "--device-as-default-execution-space",
+    )  # as RawModule
+    log = io.StringIO()
+    _NVRTCProgram(source.code(), name, name_expressions=source.expressions, method="cubin").compile(
+        options, log
+    )
+    spills = re.findall(r"(\d+) bytes spill stores", log.getvalue())
+    assert len(spills) >= len(source.expressions)
+    assert set(spills) == {"0"}
+    assert "warning" not in log.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("call", "launches", "syncs"),
+    [
+        (lambda points, cells: pk.voxelize(points, **pk.PRESETS["waymo"]), 7, 1),
+        (lambda points, cells: pk.voxelize(points, **pk.PRESETS["waymo"], splits=[0, 9, 3000]), 7, 1),
+        (lambda points, cells: pk.voxel_map(points, 0.1, (0, 0, 0, 9, 9, 9)), 5, 1),
+        (lambda points, cells: pk.voxel_downsample(points, 0.1), 13, 2),
+        (lambda points, cells: pk.voxel_reduce(points, cells), 7, 0),
+        (lambda points, cells: cells.to_points(cells.coords, fill=-1), 1, 0),
+        (lambda points, cells: pk.gather(points, cells.first_point), 2, 1),
+        (lambda points, cells: pk.segment_reduce(points, [0, 9, 3000]), 2, 0),
+    ],
+)
+def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):
+    points = simulator.put(rng.uniform(0, 4, (3000, 4)).astype(np.float32))
+    cells = pk.voxel_map(points, 0.1)
+    cudasim.counters.reset()
+    call(points, cells)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (launches, syncs)
+
+
+def test_tiles_of_several_rounds(simulator, rng, monkeypatch):
+    sorting = sys.modules["pcl_kernels._cuda.sorting"]
+    monkeypatch.setattr(sorting, "MAX_SORT_TILES", 2)
+    monkeypatch.setattr(sorting, "MAX_SCAN_TILES", 3)
+    points = rng.random((17_000, 3)).astype(np.float32)
+    cells = naive.voxel_map(points, 0.1)
+    expected = pk.Downsampled(naive.voxel_reduce(points, cells, "mean"), cells)
+    assert_same(simulator.run(pk.voxel_downsample, points, 0.1), expected)
+
+
+def test_the_launcher_refuses_strided_arrays_and_skips_empty_launches(simulator):
+    with simulated_cupy() as cuda:
+        splits, out = simulator.put(np.array([0, 2])), simulator.xp.zeros(4, np.int32)
+        with pytest.raises(ValueError, match="strided"):
+            cuda.rows._segment_ids(2, splits, 1, 2, out[::2])
+        cudasim.counters.reset()
+        cuda.rows._segment_ids(0, splits, 1, 0, out)
+        cuda.rows._segment_ids(2, splits, np.int32(1), np.uint8(2), out)
+        assert cudasim.counters.launches == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("voxel_size", [0.02, 0.3, 3.0])
+def test_millions_of_points_give_the_cpus_bits_every_time(gpu, rng, voxel_size):
+    points = rng.normal(0, 1, (3_000_000, 4)).astype(np.float32)
+    points[::1000] = np.nan
+    splits, labels = random_splits(rng, len(points), 5), rng.integers(0, 4, len(points))
+    cells, gpu_cells = pk.voxel_map(points, voxel_size), pk.voxel_map(gpu.put(points), voxel_size)
+    assert_same(gpu.run(pk.voxel_reduce, labels, gpu_cells, "mode"), pk.voxel_reduce(labels, cells, "mode"))
+    calls = [(pk.voxel_downsample, {})] + [
+        (pk.voxelize, {"bounds": (-3, -3, -3, 3, 3, 3), "max_points": max_points, "max_voxels": 9000})
+        for max_points in (5, 64, 100)
+    ]
+    for function, options in calls:
+        expected = function(points, voxel_size, splits=splits, **options)
+        for _ in range(3):
+            assert_same(gpu.run(function, points, voxel_size, splits=splits, **options), expected)
