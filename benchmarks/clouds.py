@@ -20,7 +20,9 @@ class Clouds:
         if rows is None:
             return self.scans
         if rows <= min(map(len, self.scans)):
-            return [scan[np.linspace(0, len(scan) - 1, rows).astype(int)] for scan in self.scans]
+            # Many small clouds, or the branch predictor and the cache would learn them by heart.
+            picks = [(scan, np.linspace(skip, len(scan) - 1, rows)) for skip in range(0, 80, 10) for scan in self.scans]
+            return [scan[positions.astype(int)] for scan, positions in picks]
         return [self._merged(rows, seed) for seed in range(3 if rows <= 1_000_000 else 2)]
 
     def _merged(self, rows: int, seed: int) -> HostArray:

@@ -63,7 +63,7 @@ def _batch(clouds: Clouds) -> Job:
 
     return Job(
         "voxelize waymo, 32 clouds of 2,000",
-        lambda: [np.concatenate(np.roll(clouds.sized(2000) * 32, shift, 0)[:32]) for shift in range(3)],
+        lambda: [np.concatenate(np.roll(clouds.sized(2000) * 2, shift, 0)[:32]) for shift in range(3)],
         lambda batch: pk.voxelize(batch, **pk.PRESETS["waymo"], splits=splits),
         [Peer("spconv", build, check)],
     )

@@ -23,6 +23,7 @@ struct Column {
   __device__ Total fold(i64 first, i64 end, i64 operation) const {
     constexpr int BATCH = 4;
     Total total = (*this)[first];
+    if (operation == SUM || operation == MEAN) total = exact::add(total, Total(0));  // sums start from +0
     for (i64 position = first + 1; position < end; position += BATCH) {
       Total batch[BATCH];
 #pragma unroll

@@ -30,9 +30,9 @@ class Numbering(NamedTuple):
     point_to_voxel: Array  # (N,) int32, or -1
     first_point: Array  # (V,) int32
     counts: Array  # (V,) int32, at most max_points
+    ranks: Array | None  # (N,) int32: each point's place in its voxel, if the backend learns it on the way
     splits: HostArray  # (B + 1,) int64
     dropped: list[int]  # non-finite, out of bounds, over max_voxels, over max_points
-    ranks: Array | None  # (N,) int32: each point's place in its voxel, if the backend learns it on the way
 
 
 class Survey(NamedTuple):

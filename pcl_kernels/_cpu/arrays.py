@@ -11,6 +11,11 @@ from .simd import load_column, select, splat, store
 LANES = 8
 EXTENT_BLOCK = 4096  # points whose extent one item of the kernel finds
 
+# glibc hands freed memory back to the system once there is twice as much as the largest block (up to 32 MiB)
+# that the process has freed. Until that limit has risen, every call faults its scratch in afresh, which takes
+# three times as long as voxelizing. This block raises it; its pages are never touched.
+np.empty(31 * 2**20, np.uint8)
+
 
 def free_memory() -> int:
     """The bytes that an output may take."""
@@ -56,7 +61,7 @@ def survey(values: Array) -> Survey:
 
 
 @kernel
-def _find_block_extents(start: int, stop: int, points: Array, lows: Array, highs: Array) -> None:
+def _find_block_extents(start: int, stop: int, points: Array, extents: Array) -> None:
     infinity = splat(points.dtype.type(np.inf), LANES)
     for block in range(start, stop):
         low_x = low_y = low_z = infinity
@@ -69,14 +74,24 @@ def _find_block_extents(start: int, stop: int, points: Array, lows: Array, highs
             low_x, high_x = select(finite & (x < low_x), x, low_x), select(finite & (x > high_x), x, high_x)
             low_y, high_y = select(finite & (y < low_y), y, low_y), select(finite & (y > high_y), y, high_y)
             low_z, high_z = select(finite & (z < low_z), z, low_z), select(finite & (z > high_z), z, high_z)
-        for axis, (low, high) in enumerate(((low_x, high_x), (low_y, high_y), (low_z, high_z))):
-            store(lows[axis], block * LANES, low)
-            store(highs[axis], block * LANES, high)
+        for field, lanes in enumerate((low_x, low_y, low_z, high_x, high_y, high_z)):
+            store(extents, (block * 6 + field) * LANES, lanes)
+
+
+@jit
+def _merge_extents(extents: Array, merged: Array) -> None:
+    for axis in range(3):
+        low, high = np.inf, -np.inf
+        for block in extents:
+            for lane in range(LANES):
+                low, high = min(low, block[axis, lane]), max(high, block[3 + axis, lane])
+        merged[0, axis], merged[1, axis] = low, high
 
 
 def finite_extent(points: Array) -> HostArray:
     """The (2, 3) lowest and highest x, y and z of the finite points; inf and -inf if there are none."""
-    blocks = -(-len(points) // EXTENT_BLOCK)
-    lows, highs = np.empty((2, 3, blocks * LANES), points.dtype)
-    _find_block_extents(blocks, points, lows, highs, cost=EXTENT_BLOCK / 2)
-    return np.array([lows.min(axis=1, initial=np.inf), highs.max(axis=1, initial=-np.inf)])
+    extents = np.empty((-(-len(points) // EXTENT_BLOCK), 6, LANES), points.dtype)
+    _find_block_extents(len(extents), points, extents, cost=EXTENT_BLOCK / 2)
+    merged = np.empty((2, 3), points.dtype)
+    _merge_extents(extents, merged)
+    return merged

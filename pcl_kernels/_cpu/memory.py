@@ -34,6 +34,16 @@ def pointer_to(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def pointer_into(_: Any, array: Any, position: Any) -> Any:
+    """A pointer to an array's element."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return element_address(context, builder, array, *values)
+
+    return types.CPointer(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
 def value_at(_: Any, pointer: Any) -> Any:
     """The value that ``pointer_to`` was given."""
 

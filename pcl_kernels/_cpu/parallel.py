@@ -68,6 +68,9 @@ class kernel:
 
     def in_order(self, count: int, *arguments: Any, cost: float) -> None:
         """Run on this thread alone, first item to last: for a kernel whose items depend on earlier ones."""
+        if count * cost < SLICE_WORK:
+            self._body(0, count, *arguments)
+            return
         step = int(SLICE_WORK / cost) + 1
         for start in range(0, count, step):
             self._body(start, min(start + step, count), *arguments)

@@ -7,11 +7,12 @@ from .memory import copy_bytes, is_index, move_bytes, prefetch, unsigned
 from .parallel import kernel
 
 LOOK_AHEAD = 16  # rows between asking for a source row and copying it
+_BYTE = np.dtype(np.uint8)
 
 
 def as_bytes(array: Array) -> Array:
     """A contiguous array's memory, as a vector of bytes."""
-    return array.reshape(-1).view(np.uint8)
+    return np.frombuffer(array, _BYTE)
 
 
 def copy_cost(size: float) -> float:

@@ -1,16 +1,18 @@
 """Sort rows into segments, and reduce each segment to one row."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import MAX, MEAN, MIN, RUN_LENGTH, Array
+from .._types import MAX, MEAN, MIN, RUN_LENGTH, SUM, Array
 from .compiler import helper, jit
 from .memory import is_index, unsigned
 from .parallel import kernel
 from .simd import convert, load_some, select, splat, store_some
 
 LANES = 8  # channels reduced at once
+BATCH = 4  # rows combined per turn of the inner loop; divides RUN_LENGTH
+TILE = 16  # segments whose rows stay in the cache while their channels take turns
 
 
 @jit
@@ -75,49 +77,83 @@ def _combine(total: Any, value: Any, operation: int) -> Any:
     return total + value
 
 
+class Column(NamedTuple):
+    """Up to LANES channels of the rows, in segment order."""
+
+    values: Array
+    order: Array | None
+    channel: int
+    accumulator: Any  # the dtype of the totals
+
+
 @helper
-def _read(values: Array, order: Array | None, position: int, channel: int, accumulator: Any) -> Any:
-    row = position if order is None else order[unsigned(position)]
+def _row_at(order: Array | None, position: int) -> int:
+    return position if order is None else order[unsigned(position)]
+
+
+@helper
+def _read(column: Column, position: int, end: int, operation: int) -> Any:
+    """The row at ``position``. From ``end`` on, one that changes no total: zeros, or the last row again."""
+    values, order, channel, accumulator = column
     channels = values.shape[1]
-    return convert(load_some(values, row * channels + channel, channels - channel, LANES), accumulator)
+    count = channels - channel
+    if operation != MIN and operation != MAX:
+        count &= (position - end) >> 63
+    row = _row_at(order, min(position, end - 1))
+    return convert(load_some(values, row * channels + channel, count, LANES), accumulator)
 
 
 @helper
-def _fold_run(
-    values: Array, order: Array | None, first: int, end: int, channel: int, operation: int, accumulator: Any
-) -> Any:
-    total = _read(values, order, first, channel, accumulator)
-    for position in range(first + 1, min(first + RUN_LENGTH, end)):
-        total = _combine(total, _read(values, order, position, channel, accumulator), operation)
-    return total
+def _fold_run(column: Column, first: int, end: int, operation: int) -> Any:
+    """Rows go in batches, so that most voxels take one turn of the loop and its branch is predictable."""
+    total = splat(column.accumulator.type(0), LANES)
+    if operation in (MIN, MAX):
+        total = _read(column, first, end, operation)
+    end = min(first + RUN_LENGTH, end)
+    while True:
+        for offset in range(BATCH):
+            total = _combine(total, _read(column, first + offset, end, operation), operation)
+        first += BATCH
+        if first >= end:
+            return total
+
+
+@helper
+def _fold_segment(column: Column, first: int, end: int, operation: int) -> Any:
+    if first == end:
+        return splat(column.accumulator.type(0), LANES)
+    total = _fold_run(column, first, end, operation)
+    run = first + RUN_LENGTH
+    while run < end:
+        total = _combine(total, _fold_run(column, run, end, operation), operation)
+        run += RUN_LENGTH
+    return total / (end - first) if operation == MEAN else total
+
+
+@helper
+def _reduce_range(start: int, stop: int, rows: Any, row_splits: Array, operation: int, out: Array) -> None:
+    values, order, accumulator = rows
+    channels = values.shape[1]
+    for tile in range(start, stop, TILE):
+        for channel in range(0, channels, LANES):
+            column = Column(values, order, channel, accumulator)
+            for segment in range(tile, min(tile + TILE, stop)):
+                first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
+                total = convert(_fold_segment(column, first, end, operation), out.dtype)
+                store_some(out, segment * channels + channel, channels - channel, total)
 
 
 @kernel
-def _reduce_segments(
-    start: int,
-    stop: int,
-    values: Array,
-    order: Array | None,
-    row_splits: Array,
-    operation: int,
-    accumulator: Any,
-    out: Array,
-) -> None:
-    channels = values.shape[1]
-    for segment in range(start, stop):
-        first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
-        for channel in range(0, channels, LANES):
-            total = splat(accumulator.type(0), LANES)
-            if first < end:
-                total = _fold_run(values, order, first, end, channel, operation, accumulator)
-                run = first + RUN_LENGTH
-                while run < end:
-                    part = _fold_run(values, order, run, end, channel, operation, accumulator)
-                    total = _combine(total, part, operation)
-                    run += RUN_LENGTH
-                if operation == MEAN:
-                    total /= end - first
-            store_some(out, segment * channels + channel, channels - channel, convert(total, out.dtype))
+def _reduce_segments(start: int, stop: int, rows: Any, row_splits: Array, operation: int, out: Array) -> None:
+    # Each call is inlined with its operation as a constant, which takes the choice out of the loops.
+    if operation == SUM:
+        _reduce_range(start, stop, rows, row_splits, SUM, out)
+    elif operation == MEAN:
+        _reduce_range(start, stop, rows, row_splits, MEAN, out)
+    elif operation == MIN:
+        _reduce_range(start, stop, rows, row_splits, MIN, out)
+    else:
+        _reduce_range(start, stop, rows, row_splits, MAX, out)
 
 
 def reduce_segments(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
@@ -130,7 +166,7 @@ def reduce_segments(values: Array, order: Array | None, row_splits: Array, opera
     if out.size:
         channels = out.size // segments
         accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
-        arguments = values.reshape(-1, channels), order, row_splits, operation, accumulator, out.reshape(-1)
+        arguments = (values.reshape(-1, channels), order, accumulator), row_splits, operation, out.reshape(-1)
         _reduce_segments(segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / LANES))
     return out
 

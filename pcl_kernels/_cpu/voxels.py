@@ -1,179 +1,173 @@
-"""Group points into voxels: a key per point, a link to the last point with that key, then the numbers.
+"""Group points into voxels: link each run of points to the last run in its cell, then number them.
 
-Hashing and numbering are separate passes so that neither has a branch that depends on whether a voxel is
-new, which no CPU can predict, or a store whose address waits on a cache miss.
+Linking and numbering are the only serial steps. They are separate loops so that neither has a branch on
+whether a voxel is new, which no CPU can predict, or a store whose address waits on a cache miss.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array, Grid, HostArray, Numbering
-from .compiler import helper
-from .memory import copy_bytes, prefetch, unsigned
+from .compiler import helper, jit
+from .memory import copy_bytes, fetch_add, pointer_into, prefetch, unsigned
 from .parallel import kernel
 from .rows import as_bytes, copy_cost
-from .segments import place_rows, running_total
-from .simd import convert, floor, load_column, select, splat, store
+from .segments import place_rows
+from .voxel_keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
 
-LANES = 8
-NO_PREVIOUS = -1  # the link of a voxel's first point
-OUT_OF_BOUNDS, NON_FINITE = -2, -3  # the key, and the link, of a point in no cell
-FIBONACCI = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads lattice keys evenly
-SLOTS_PER_POINT = 2  # at least; a scan has fewer voxels than points, so the table is emptier still
-LOOK_AHEAD = 24  # points between asking for a table slot and reading it
+FIBONACCI = 0x9E3779B97F4A7C15  # 2**64 / golden ratio: spreads lattice keys evenly
+SLOTS_PER_RUN = 3  # at least; a collision costs a mispredicted branch, so the table is kept nearly empty
+CACHED_RUNS = 200_000  # beyond this many, the table and the runs outgrow the cache, and are prefetched
+FREE = 2**32 - 1  # a slot that no run has held
+NO_VOXEL = -1 << 32  # a run's state is its voxel << 32 | the points in that voxel so far
+
+VOXEL = np.dtype([("first_run", np.uint32), ("points", np.int32)], align=True)
+
+
+class Table(NamedTuple):
+    """An open-addressing hash table of each cell's latest run. One of an earlier cloud marks a free slot."""
+
+    slots: Array
+    multiplier: Any
+    shift: Any
+
+
+@jit
+def _plan_table(count: int, blocks: Array, key_bits: int) -> tuple[int, int]:
+    """The runs in all, and the bits of a slot's number."""
+    total = most = in_cloud = 0
+    for block in blocks[:count]:
+        in_block = block.end_run - block.first_run
+        in_cloud = in_block + (in_cloud if block.first_run != block.cloud_run else 0)
+        total, most = total + in_block, max(most, in_cloud)
+    bits = 1
+    while 1 << bits <= SLOTS_PER_RUN * most:
+        bits += 1
+    return total, key_bits if key_bits <= bits + 2 else bits  # a slot for every cell is worth a few more
 
 
 @helper
-def _key_field(coordinate: Any, axis: int, frame: HostArray, layout: HostArray) -> tuple[Any, Any]:
-    """One axis's bits of the key, and whether the cell is within the grid on that axis."""
-    cell = floor((coordinate - frame[0, axis]) / frame[1, axis])
-    inside = (cell >= frame[2, axis]) & (cell < frame[3, axis])
-    number = convert(convert(select(inside, cell, 0), np.int32), np.int64)
-    return (number - layout[0, axis]) << layout[1, axis], inside
+def _slot_of(table: Table, key: int) -> Any:
+    return unsigned(key) * table.multiplier >> table.shift
+
+
+@helper
+def _prefetch_cells(table: Table, runs: Array, block: Any) -> None:
+    for run in range(block.first_run, block.end_run):
+        prefetch(table.slots, _slot_of(table, runs[unsigned(run)].key))
+    for run in range(block.first_run, block.end_run):
+        prefetch(runs, table.slots[_slot_of(table, max(runs[unsigned(run)].key, 0))])
+
+
+@helper
+def _link(table: Table, runs: Array, block: Any, links: Array) -> None:
+    """Link each run to the last one before it in its cell, or else to itself."""
+    first_run, cloud_run = block.first_run, block.cloud_run
+    for run in range(first_run, block.end_run):
+        key = runs[unsigned(run)].key
+        if key < 0:
+            continue
+        slot = _slot_of(table, key)
+        while True:
+            # A free slot's distance from the cloud's first run wraps around, and so loses to the run's own.
+            distance = min(np.uint32(table.slots[slot] - cloud_run), np.uint32(run - cloud_run))
+            link = unsigned(cloud_run) + distance
+            if runs[link].key == key:
+                break
+            slot = (slot + unsigned(1)) & unsigned(len(table.slots) - 1)
+        table.slots[slot] = run
+        links[unsigned(run - first_run)] = link
+
+
+@helper
+def _number(runs: Array, run_starts: Array, block: Any, links: Array, end_voxel: int, voxels: Array, dropped: Array) -> int:
+    """Extend the state of the run that each run links to. Returns the next voxel's number."""
+    first_run, next_voxel = block.first_run, block.first_voxel
+    for run in range(first_run, block.end_run):
+        this, length = runs[unsigned(run)], run_starts[unsigned(run + 1)] - run_starts[unsigned(run)]
+        if this.key < 0:
+            this.state = NO_VOXEL
+            dropped[0] += length * (this.key == NON_FINITE)
+            dropped[1] += length * (this.key == OUT_OF_BOUNDS)
+            continue
+        # Each run first writes what would make it a new voxel, which only a link to itself then reads.
+        this.state, voxels[unsigned(next_voxel)].first_run = next_voxel << 32, run
+        link = links[unsigned(run - first_run)]
+        state = runs[unsigned(link)].state + length
+        if unsigned(state >> 32) >= unsigned(end_voxel):
+            this.state = NO_VOXEL
+            dropped[2] += length
+            continue
+        this.state, voxels[unsigned(state >> 32)].points = state, np.int32(state)
+        next_voxel += link == run
+    return next_voxel
 
 
 @kernel
-def _find_keys(
-    start: int, stop: int, points: Array, frame: HostArray, layout: HostArray, keys: Array
-) -> None:
-    for row in range(start * LANES, stop * LANES, LANES):
-        x = load_column(points, row, 0, LANES)
-        y = load_column(points, row, 1, LANES)
-        z = load_column(points, row, 2, LANES)
-        field_x, inside_x = _key_field(x, 0, frame, layout)
-        field_y, inside_y = _key_field(y, 1, frame, layout)
-        field_z, inside_z = _key_field(z, 2, frame, layout)
-        reason = select(x * 0 + y * 0 + z * 0 == 0, splat(OUT_OF_BOUNDS, LANES), NON_FINITE)
-        store(keys, row, select(inside_x & inside_y & inside_z, field_x | field_y | field_z, reason))
-
-
-@helper
-def _cloud_of(splits: HostArray, row: int) -> int:
-    low, high = 0, len(splits) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if splits[middle] <= row else (low, middle)
-    return low
-
-
-@helper
-def _earlier(link: int, row: int) -> Any:
-    """The row that ``link`` names, or ``row`` itself if the link is negative, without a branch."""
-    return unsigned(min(np.uint32(link), np.uint32(row)))
-
-
-@kernel
-def _link_points(
+def _group_runs(
     start: int,
     stop: int,
-    keys: Array,
-    splits: HostArray,
-    multiplier: Any,
-    shift: int,
-    table: Array,
-    links: Array,
-    found: Array,
-) -> None:
-    """Link each point to the last one before it in its cell, and count each cloud's cells.
-
-    ``table`` holds each cell's latest row. A row of an earlier cloud marks a slot as free.
-    """
-    last_slot = unsigned(len(table) - 1)
-    cloud = _cloud_of(splits, start)
-    while splits[cloud] < stop:
-        cloud_start, cells = splits[cloud], 0
-        for row in range(max(start, cloud_start), min(stop, splits[cloud + 1])):
-            key = keys[unsigned(row)]
-            if key < 0:
-                links[unsigned(row)] = key
-                continue
-            prefetch(table, unsigned(keys[unsigned(row + LOOK_AHEAD)]) * multiplier >> unsigned(shift))
-            slot = unsigned(key) * multiplier >> unsigned(shift)
-            while True:
-                holder = table[slot]
-                link = holder | (holder - cloud_start) >> 63  # NO_PREVIOUS if before the cloud's start
-                if keys[_earlier(link, row)] == key:
-                    break
-                slot = (slot + unsigned(1)) & last_slot
-            table[slot] = row
-            links[unsigned(row)] = link
-            cells += link < 0
-        found[cloud] += cells
-        cloud += 1
-
-
-@kernel
-def _number_points(
-    start: int,
-    stop: int,
-    links: Array,
-    splits: HostArray,
-    voxel_splits: HostArray,
-    max_points: int,
+    blocks: Array,
+    runs: Array,
+    run_starts: Array,
+    slots: Array,
+    bits: int,
+    key_bits: int,
+    max_voxels: int,
     voxels: Array,
-    ranks: Array,
-    first_points: Array,
-    counts: Array,
-    tallies: Array,
+    voxel_splits: Array,
+    dropped: Array,
 ) -> None:
-    """Give each point the voxel of the point it links to, and the next rank there.
-
-    Each point first writes what would make it a new voxel's first; a first point then links to itself.
-    ``tallies`` holds the four counts of dropped points, and then the number of voxels so far.
-    """
-    non_finite, outside, over_max_voxels, over_max_points, next_voxel = tallies
-    cloud = _cloud_of(splits, start)
-    while splits[cloud] < stop:
-        end_voxel = voxel_splits[cloud + 1]
-        for row in range(max(start, splits[cloud]), min(stop, splits[cloud + 1])):
-            link = links[unsigned(row)]
-            if link < NO_PREVIOUS:
-                voxels[unsigned(row)] = -1
-                non_finite += link == NON_FINITE
-                outside += link == OUT_OF_BOUNDS
-                continue
-            voxels[unsigned(row)], ranks[unsigned(row)] = next_voxel, -1
-            first_points[unsigned(next_voxel)] = row
-            voxel, rank = voxels[_earlier(link, row)], ranks[_earlier(link, row)] + 1
-            if unsigned(voxel) >= unsigned(end_voxel):
-                voxels[unsigned(row)] = -1
-                over_max_voxels += 1
-                continue
-            voxels[unsigned(row)], ranks[unsigned(row)] = voxel, rank
-            counts[unsigned(voxel)] = min(rank + 1, max_points)
-            over_max_points += rank >= max_points
-            next_voxel += link < 0
-        cloud += 1
-    for index, tally in enumerate((non_finite, outside, over_max_voxels, over_max_points, next_voxel)):
-        tallies[index] = tally
+    table = Table(slots, unsigned(FIBONACCI), unsigned(64 - bits))
+    if bits == key_bits:
+        table = Table(slots, unsigned(1), unsigned(0))
+    if start == 0:
+        slots[:] = FREE
+    links = np.empty(BLOCK_ROWS, np.int64)
+    for number in range(start, stop):
+        block, following = blocks[number], blocks[number + 1]
+        if len(voxels) > CACHED_RUNS:
+            _prefetch_cells(table, runs, block)
+        _link(table, runs, block, links)
+        end_voxel = voxel_splits[block.cloud] + max_voxels
+        following.first_voxel = _number(runs, run_starts, block, links, end_voxel, voxels, dropped)
+        for cloud in range(block.cloud, following.cloud):
+            voxel_splits[cloud + 1] = following.first_voxel
 
 
 @kernel
-def _unpack_keys(
-    start: int, stop: int, keys: Array, first_points: Array, layout: HostArray, coords: Array
+def _describe(
+    start: int,
+    stop: int,
+    blocks: Array,
+    runs: Array,
+    run_starts: Array,
+    voxels: Array,
+    layout: HostArray,
+    max_points: int,
+    dropped: Array,
+    results: tuple[Array, ...],
 ) -> None:
+    """Spread each run's state over its points, and describe the voxels that each block began."""
+    coords, point_to_voxel, first_point, counts, ranks = results
+    for row in range(unsigned(blocks[start].first_row), unsigned(blocks[stop].first_row)):
+        run = np.uint32(point_to_voxel[row])
+        state = runs[run].state
+        point_to_voxel[row], ranks[row] = state >> 32, np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row))
+
     origin_x, origin_y, origin_z = layout[0]
-    _, shift_y, shift_z = layout[1]
-    mask_x, mask_y = (1 << layout[2, 0]) - 1, (1 << layout[2, 1]) - 1
-    for voxel in range(unsigned(start), unsigned(stop)):
-        key = keys[unsigned(first_points[voxel])]
-        coords[voxel, 0] = origin_x + (key & mask_x)
-        coords[voxel, 1] = origin_y + (key >> shift_y & mask_y)
-        coords[voxel, 2] = origin_z + (key >> shift_z)
-
-
-def _link(keys: Array, key_bits: int, splits: HostArray, rows: int) -> tuple[Array, Array]:
-    longest = rows if len(splits) == 2 else int(np.diff(splits).max(initial=0))
-    bits = (SLOTS_PER_POINT * longest).bit_length() or 1
-    # A grid that is no larger than the table needs no hashing: the key is the slot.
-    multiplier, shift = (np.uint64(1), 0) if key_bits <= bits else (FIBONACCI, 64 - bits)
-    table = np.empty(1 << min(bits, key_bits), np.int32)
-    table.fill(-1)
-    links = np.empty(rows, np.int32)
-    found = np.zeros(len(splits) - 1, np.int64)
-    _link_points.in_order(rows, keys, splits, multiplier, shift, table, links, found, cost=10)
-    return links, found
+    width_x, width_y, _ = layout[2]
+    over_max_points = 0
+    for voxel in range(unsigned(blocks[start].first_voxel), unsigned(blocks[stop].first_voxel)):
+        run, size = voxels[voxel].first_run, voxels[voxel].points
+        key = runs[run].key
+        coords[voxel, 0] = origin_x + (key & ((1 << width_x) - 1))
+        coords[voxel, 1] = origin_y + (key >> width_x & ((1 << width_y) - 1))
+        coords[voxel, 2] = origin_z + (key >> (width_x + width_y))
+        first_point[voxel], counts[voxel] = run_starts[run], min(size, max_points)
+        over_max_points += size - min(size, max_points)
+    fetch_add(pointer_into(dropped, 3), over_max_points)
 
 
 def number_voxels(
@@ -181,23 +175,20 @@ def number_voxels(
 ) -> Numbering:
     """Find each cloud's first ``max_voxels`` voxels, and count up to ``max_points`` points in each."""
     rows = len(points)
-    keys = np.empty(rows + LANES + LOOK_AHEAD, np.int64)
-    _find_keys(-(-rows // LANES), points, grid.frame, grid.layout, keys, cost=LANES)
-    links, found = _link(keys, grid.key_bits, splits, rows)
+    point_to_voxel = np.empty(rows, np.int32)  # holds each point's run until _describe
+    count, blocks, runs, run_starts = find_runs(points, grid, splits, point_to_voxel)
 
-    voxel_splits = running_total(np.minimum(found, max_voxels))
-    total = int(voxel_splits[-1])
-    voxels, ranks = np.empty(rows, np.int32), np.empty(rows, np.int32)
-    first_points, counts = np.empty(total + 1, np.int32), np.empty(total, np.int32)
-    tallies = np.zeros(5, np.int64)
-    results = voxels, ranks, first_points, counts, tallies
-    _number_points.in_order(rows, links, splits, voxel_splits, max_points, *results, cost=10)
+    total_runs, bits = _plan_table(count, blocks, grid.key_bits)
+    slots, voxels = np.empty(1 << bits, np.uint32), np.empty(total_runs + 1, VOXEL)
+    voxel_splits, dropped = np.zeros(len(splits), np.int64), np.zeros(4, np.int64)
+    table = slots, bits, grid.key_bits, max_voxels
+    _group_runs.in_order(count, blocks, runs, run_starts, *table, voxels, voxel_splits, dropped, cost=10 * BLOCK_ROWS)
 
-    coords = np.empty((total, 3), np.int32)
-    _unpack_keys(total, keys, first_points, grid.layout, coords, cost=1)
-    return Numbering(
-        coords, voxels, first_points[:total].copy(), counts, voxel_splits, tallies[:4].tolist(), ranks
-    )
+    total = voxel_splits.item(-1)
+    first_point, counts = np.empty(total, np.int32), np.empty(total, np.int32)
+    results = np.empty((total, 3), np.int32), point_to_voxel, first_point, counts, np.empty(rows, np.int32)
+    _describe(count, blocks, runs, run_starts, voxels, grid.layout, max_points, dropped, results, cost=BLOCK_ROWS)
+    return Numbering(*results, voxel_splits, dropped.tolist())
 
 
 @kernel

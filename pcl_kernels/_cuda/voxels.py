@@ -53,9 +53,8 @@ def number_voxels(
     _write_voxels[points.dtype](
         rows, *cells, device_grid, *batch, coords, point_to_voxel, first_point, counts
     )
-    return Numbering(
-        coords, point_to_voxel, first_point, counts, voxel_splits, totals[:CAUSES].tolist(), None
-    )
+    dropped = totals[:CAUSES].tolist()
+    return Numbering(coords, point_to_voxel, first_point, counts, None, voxel_splits, dropped)
 
 
 def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:

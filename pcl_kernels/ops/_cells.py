@@ -72,19 +72,24 @@ def _bounded_grid(sizes: Floats, box: Floats, dtype: np.dtype[Any]) -> Grid:
     return _pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
 
 
+@functools.lru_cache(maxsize=64)
+def _endless_frame(sizes: Floats, dtype: np.dtype[Any]) -> HostArray:
+    return np.array(((0, 0, 0), sizes, (-MAX_ROWS - 1,) * 3, (np.inf,) * 3), dtype)
+
+
+@np.errstate(over="ignore")
 def _enclosing_grid(sizes: Floats, extent: HostArray) -> Grid:
-    frame = np.array(((0, 0, 0), sizes, (0, 0, 0), (np.inf,) * 3), extent.dtype)
-    with np.errstate(over="ignore"):
-        first, last = np.floor(extent / frame[1]).tolist()
-    if extent[0, 0] > extent[1, 0]:  # no point is finite
-        first = last = [0, 0, 0]
-    if min(first) < -MAX_ROWS - 1 or max(last) > MAX_ROWS:
+    frame = _endless_frame(sizes, extent.dtype)
+    if extent.item(0) == math.inf:  # no point is finite
+        return _pack_cells(frame, (0, 0, 0), (1, 1, 1))
+    ends = (extent / frame[1]).ravel().tolist()
+    if min(ends) < -MAX_ROWS - 1 or max(ends) >= MAX_ROWS + 1:
         raise ValueError(
             f"points reach {np.abs(extent).max():.6g}, which is more voxels of voxel_size {sizes} from the "
             "origin than int32 coords can count: use a larger voxel_size, or bounds around the points"
         )
-    frame[2] = first
-    return _pack_cells(frame, first, [int(high - low) + 1 for low, high in zip(first, last, strict=True)])
+    x0, y0, z0, x1, y1, z1 = map(math.floor, ends)
+    return _pack_cells(frame, (x0, y0, z0), (x1 - x0 + 1, y1 - y0 + 1, z1 - z0 + 1))
 
 
 def plan_grid(backend: Backend, points: Array, voxel_size: Any, bounds: Any) -> Grid:
