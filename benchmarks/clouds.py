@@ -9,7 +9,7 @@ from pcl_kernels._types import HostArray
 
 
 class Clouds:
-    """Three KITTI scans, or simulated ones if no files are given, and clouds of other sizes made from them."""
+    """Three KITTI scans, or simulated ones if no files are given, and other sizes made from them."""
 
     def __init__(self, paths: list[Path]) -> None:
         clouds = [pk.read(path) for path in paths] or [pk.sample_scan(seed) for seed in range(3)]
@@ -21,7 +21,11 @@ class Clouds:
             return self.scans
         if rows <= min(map(len, self.scans)):
             # Many small clouds, or the branch predictor and the cache would learn them by heart.
-            picks = [(scan, np.linspace(skip, len(scan) - 1, rows)) for skip in range(0, 80, 10) for scan in self.scans]
+            picks = [
+                (scan, np.linspace(skip, len(scan) - 1, rows))
+                for skip in range(0, 80, 10)
+                for scan in self.scans
+            ]
             return [scan[positions.astype(int)] for scan, positions in picks]
         return [self._merged(rows, seed) for seed in range(3 if rows <= 1_000_000 else 2)]
 

@@ -18,7 +18,7 @@ SIZES = (2_000, 20_000, 1_000_000, 10_000_000)
 
 
 def _spconv(preset: str, inputs: Inputs) -> Peer:
-    """spconv at its best: a generator built beforehand, with just enough voxels, and its results copied out."""
+    """spconv at its best: built beforehand with just enough voxels. Its results are copied out."""
     voxel_size, bounds, max_points = pk.PRESETS[preset].values()
 
     @functools.cache
@@ -109,10 +109,11 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
     for size in (None, SIZES[-1]):
         yield _voxelize(f"{label(size)}, shuffled", "waymo", functools.partial(clouds.shuffled, size))
     yield _batch(clouds)
+    size, bounds, max_points = pk.PRESETS["kitti"].values()
     yield Job(
         "compat.paddle.hard_voxelize kitti, scan",
         lambda: clouds.scans,
-        lambda cloud: pk.compat.paddle.hard_voxelize(cloud, *pk.PRESETS["kitti"].values(), max_voxels=60_000),
+        lambda cloud: pk.compat.paddle.hard_voxelize(cloud, size, bounds, max_points, 60_000),
         [_spconv("kitti", lambda: clouds.scans)],
     )
 

@@ -1,7 +1,7 @@
 """Every check of an argument: each returns it in the form that the primitives trust, or raises."""
 
-import math
 import operator
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -16,7 +16,7 @@ _ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system abo
 
 def integer(name: str, value: Any, *, minimum: int = 1) -> int:
     """A whole number from ``minimum`` to the limit on rows."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if type(value) is not int and (type(value) is bool or not hasattr(value, "__index__") or np.shape(value)):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = operator.index(value)
     if not minimum <= number <= MAX_ROWS:
@@ -36,17 +36,23 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
-def numbers(name: str, value: Any, lengths: Collection[int], expected: str) -> tuple[float, ...]:
-    """A few finite numbers, where a lone number has length 1."""
+def plain_numbers(name: str, value: Any) -> tuple[float, ...]:
+    """A number, or a vector of them from any device, as a tuple of Python's."""
     items = value if type(value) in (tuple, list) else (value,)
-    if not _PYTHON_NUMBERS.issuperset(map(type, items)):  # which need no trip through NumPy
+    if not _PYTHON_NUMBERS.issuperset(map(type, items)):
         array = to_host(name, value)
         if array.dtype.kind not in "iuf" or array.ndim > 1:
-            raise TypeError(f"{name} must be {expected}, not {value!r}")
+            raise TypeError(f"{name} must be a number or a vector of numbers, not {value!r}")
         items = array.reshape(-1).tolist()
-    if len(items) not in lengths or not all(map(math.isfinite, items)):
-        raise ValueError(f"{name} must be {expected}, all finite, not {value!r}")
     return tuple(items)
+
+
+def numbers(name: str, value: Any, lengths: Collection[int], expected: str) -> tuple[float, ...]:
+    """A few finite numbers, where a lone number has length 1."""
+    items = plain_numbers(name, value)
+    if len(items) not in lengths or not all(abs(item) <= sys.float_info.max for item in items):
+        raise ValueError(f"{name} must be {expected}, all finite, not {value!r}")
+    return items
 
 
 def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
@@ -183,5 +189,5 @@ def output_fits(backend: Backend, size: int, remedy: str) -> None:
     """Refuse an output of ``size`` bytes that the device has no room for."""
     if size > _ALWAYS_FITS and size > (free := backend.kernels.free_memory()):
         raise ValueError(
-            f"the result would take {size / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB of memory is free; {remedy}"
+            f"the result would take {size / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free: {remedy}"
         )

@@ -12,6 +12,8 @@ import numpy as np
 
 from ._types import Array, HostArray
 
+_ONLY_NUMPY = frozenset([np.ndarray])
+
 
 class Backend:
     """NumPy arrays and Numba kernels. Use it in a ``with`` block, which a GPU backend needs.
@@ -113,7 +115,7 @@ def _cpu_backend(torch: ModuleType | None = None) -> Backend:
 
 def backend_for(**arrays: Array) -> Backend:
     """The backend of the named arguments, which must share a device. Any tensor makes the results tensors."""
-    if all(type(value) is np.ndarray for value in arrays.values()):
+    if _ONLY_NUMPY.issuperset(map(type, arrays.values())):
         return _cpu_backend()
 
     gpus = {name: _gpu_of(name, value) for name, value in arrays.items() if value is not None}

@@ -56,7 +56,10 @@ def voxel_map(points, voxel_size, bounds=None, *, splits=None):
 
 def _sum(rows):
     """Left to right in runs of 256, and then over the runs: the order that the manual promises."""
-    runs = [functools.reduce(np.add, rows[start : start + 256], rows.dtype.type(0)) for start in range(0, len(rows), 256)]
+    runs = [
+        functools.reduce(np.add, rows[start : start + 256], rows.dtype.type(0))
+        for start in range(0, len(rows), 256)
+    ]
     return functools.reduce(np.add, runs)
 
 

@@ -50,15 +50,15 @@ def random_splits(rng, rows, segments):
     return np.concatenate([[0, 0], cuts[:1], cuts, [rows, rows]])
 
 
-def run_python(code, *arguments, timeout=300, **environment):
+def run_python(code, *arguments, folder=ROOT, **environment):
     """Run a program in a new interpreter, and return what it printed."""
     process = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
         env={**os.environ, **environment},
-        cwd=environment.get("PWD", ROOT),
+        cwd=folder,
         capture_output=True,
         text=True,
-        timeout=timeout,
+        timeout=300,
         check=False,
     )
     assert process.returncode == 0, process.stderr

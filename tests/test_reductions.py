@@ -1,4 +1,4 @@
-"""Values over groups of rows: ``segment_reduce``, ``voxel_reduce``, ``voxel_downsample`` and ``to_points``."""
+"""``segment_reduce``, ``voxel_reduce``, ``voxel_downsample`` and ``to_points``."""
 
 import dataclasses
 

@@ -5,7 +5,8 @@ The docstrings here are the contract for the primitives of the same names in ``_
 
 from .arrays import contiguous, finite_extent, free_memory, survey
 from .rows import gather_rows, pad_rows, segment_ids, take_segments
-from .segments import group_rows, reduce_segments, segment_mode
+from .segments import reduce_segments, segment_mode
+from .sorting import group_rows
 from .voxels import fill_voxels, list_members, number_voxels
 
 __all__ = [

@@ -67,7 +67,9 @@ class _Cache(caching.FunctionCache):
 
 def jit(function: Callable[..., Any], *, parallel: bool = False) -> Compiled:
     """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached."""
-    compiled = numba.njit(nogil=True, error_model="numpy", parallel=parallel)(function)
+    # An option that is not named here would be inherited from whichever caller compiles the function first.
+    options = {"nogil": True, "error_model": "numpy", "_nrt": True, "forceinline": False, "fastmath": False}
+    compiled = numba.njit(parallel=parallel, **options)(function)
     with contextlib.suppress(RuntimeError):  # Numba found no folder to write to
         compiled._cache = _Cache(function)
     return compiled

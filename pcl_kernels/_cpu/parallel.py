@@ -1,5 +1,6 @@
 """The decorator that spreads a range kernel over the cores, wherever that is safe."""
 
+import functools
 import multiprocessing
 import os
 import threading
@@ -47,47 +48,54 @@ def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
     return jit(drive, parallel=True)
 
 
-class kernel:
-    """Turn ``function(start, stop, *arguments)`` into a call ``(count, *arguments, cost=...)``.
+def _run_slice(body: Compiled, driver: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
+    # A worker process shares the cores with its siblings, and may have been forked before our import.
+    if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
+        body(start, stop, *arguments)
+        return
+    try:
+        threads, count = numba.get_num_threads(), stop - start
+        chunks = min(threads * CHUNKS_PER_THREAD, int(count * cost / MIN_CHUNK_WORK), count)
+        if min(threads, chunks) > 1:
+            driver(start, stop, threads, chunks, *arguments)
+        else:
+            body(start, stop, *arguments)
+    finally:
+        _thread_pool.release()
+
+
+def kernel(function: Callable[..., None]) -> Compiled:
+    """Turn ``function(start, stop, *arguments)`` into a parallel call ``(count, *arguments, cost=...)``.
 
     The function handles the items ``start`` to ``stop``, and its result must not depend on how
     ``range(count)`` is cut up. ``cost`` is the time of one item in rough nanoseconds.
     """
+    body = jit(function)
+    driver = _make_driver(body, function)
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._body = jit(function)
-        self._driver = _make_driver(self._body, function)
-
-    def __call__(self, count: int, *arguments: Any, cost: float) -> None:
+    @functools.wraps(function)
+    def run(count: int, *arguments: Any, cost: float) -> None:
         if count * cost < MIN_PARALLEL_WORK:
-            self._body(0, count, *arguments)
+            body(0, count, *arguments)
             return
         step = max(int(SLICE_WORK / cost), numba.config.NUMBA_NUM_THREADS)
         for start in range(0, count, step):
-            self._run_slice(start, min(start + step, count), cost, arguments)
+            _run_slice(body, driver, start, min(start + step, count), cost, arguments)
 
-    def in_order(self, count: int, *arguments: Any, cost: float) -> None:
-        """Run on this thread alone, first item to last: for a kernel whose items depend on earlier ones."""
+    return run
+
+
+def serial_kernel(function: Callable[..., None]) -> Compiled:
+    """The same for a function whose items depend on earlier ones: one thread runs the slices in order."""
+    body = jit(function)
+
+    @functools.wraps(function)
+    def run(count: int, *arguments: Any, cost: float) -> None:
         if count * cost < SLICE_WORK:
-            self._body(0, count, *arguments)
+            body(0, count, *arguments)
             return
         step = int(SLICE_WORK / cost) + 1
         for start in range(0, count, step):
-            self._body(start, min(start + step, count), *arguments)
+            body(start, min(start + step, count), *arguments)
 
-    def _run_slice(self, start: int, stop: int, cost: float, arguments: tuple[Any, ...]) -> None:
-        # A worker process shares the cores with its siblings, and may have been forked before our import.
-        if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
-            self._body(start, stop, *arguments)
-            return
-        try:
-            threads = numba.get_num_threads()
-            chunks = min(
-                threads * CHUNKS_PER_THREAD, int((stop - start) * cost / MIN_CHUNK_WORK), stop - start
-            )
-            if min(threads, chunks) > 1:
-                self._driver(start, stop, threads, chunks, *arguments)
-            else:
-                self._body(start, stop, *arguments)
-        finally:
-            _thread_pool.release()
+    return run

@@ -35,7 +35,7 @@ def _gather_rows(
 
 
 def gather_rows(values: Array, indices: Array, fill: HostArray) -> Array:
-    """``values[indices]`` for int32 ``indices`` of any shape, with the row ``fill`` where one is out of range."""
+    """``values[indices]`` for int32 ``indices`` of any shape; one out of range gives the row ``fill``."""
     out = np.empty(indices.shape + values.shape[1:], values.dtype)
     arguments = as_bytes(values), len(values), indices.reshape(-1), as_bytes(fill), as_bytes(out)
     _gather_rows(indices.size, *arguments, cost=copy_cost(fill.nbytes))

@@ -1,71 +1,20 @@
-"""Sort rows into segments, and reduce each segment to one row."""
+"""Reduce each segment of rows to one row."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import MAX, MEAN, MIN, RUN_LENGTH, SUM, Array
-from .compiler import helper, jit
-from .memory import is_index, unsigned
+from .._types import MAX, MEAN, MIN, RUN_LENGTH, Array
+from .compiler import Compiled, helper
+from .memory import prefetch, unsigned
 from .parallel import kernel
 from .simd import convert, load_some, select, splat, store_some
 
-LANES = 8  # channels reduced at once
-BATCH = 4  # rows combined per turn of the inner loop; divides RUN_LENGTH
-TILE = 16  # segments whose rows stay in the cache while their channels take turns
-
-
-@jit
-def _accumulate(counts: Array, row_splits: Array) -> None:
-    row_splits[0] = total = 0
-    for segment in range(len(counts)):
-        total += counts[segment]
-        row_splits[unsigned(segment + 1)] = total
-
-
-def running_total(counts: Array) -> Array:
-    """The int64 row splits of segments that have these lengths."""
-    row_splits = np.empty(len(counts) + 1, np.int64)
-    _accumulate(counts, row_splits)
-    return row_splits
-
-
-@kernel
-def _rank_rows(start: int, stop: int, groups: Array, sizes: Array, ranks: Array) -> None:
-    for row in range(start, stop):
-        group = groups[unsigned(row)]
-        if is_index(group, len(sizes)):
-            ranks[unsigned(row)] = sizes[unsigned(group)]
-            sizes[unsigned(group)] += 1
-
-
-@kernel
-def _place_rows(start: int, stop: int, groups: Array, ranks: Array, row_splits: Array, order: Array) -> None:
-    for row in range(start, stop):
-        group = groups[unsigned(row)]
-        if is_index(group, len(row_splits) - 1):
-            position = row_splits[unsigned(group)] + ranks[unsigned(row)]
-            if position < row_splits[unsigned(group + 1)]:
-                order[unsigned(position)] = row
-
-
-def place_rows(groups: Array, ranks: Array, sizes: Array) -> tuple[Array, Array]:
-    """``group_rows``, given each row's rank in its group. A group keeps its first ``sizes[group]`` rows."""
-    row_splits = running_total(sizes)
-    order = np.empty(row_splits[-1], np.int32)
-    _place_rows(len(groups), groups, ranks, row_splits, order, cost=1.5)
-    return order, row_splits
-
-
-def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
-    """A stable sort of rows by their int32 group: the int32 ``order``, and the groups' ``row_splits``.
-
-    Rows whose group is out of range are left out. ``order`` may run on past ``row_splits[-1]``.
-    """
-    sizes = np.zeros(num_groups, np.int32)
-    ranks = np.empty(len(groups), np.int32)
-    _rank_rows.in_order(len(groups), groups, sizes, ranks, cost=2)
-    return place_rows(groups, ranks, sizes)
+# The channels reduced at once, and the rows combined per turn of the inner loop. A batch gives most voxels
+# one turn, and so a predictable branch; with wide rows its idle work would cost more than that saves.
+NARROW, WIDE = (8, 4), (32, 1)
+LOOK_AHEAD = 12  # rows between asking for a wide row and reading it
 
 
 @helper
@@ -78,12 +27,12 @@ def _combine(total: Any, value: Any, operation: int) -> Any:
 
 
 class Column(NamedTuple):
-    """Up to LANES channels of the rows, in segment order."""
+    """A vector's worth of the rows' channels, in segment order."""
 
     values: Array
     order: Array | None
     channel: int
-    accumulator: Any  # the dtype of the totals
+    zero: Any  # a vector of the totals' type
 
 
 @helper
@@ -94,66 +43,74 @@ def _row_at(order: Array | None, position: int) -> int:
 @helper
 def _read(column: Column, position: int, end: int, operation: int) -> Any:
     """The row at ``position``. From ``end`` on, one that changes no total: zeros, or the last row again."""
-    values, order, channel, accumulator = column
+    values, order, channel, zero = column
     channels = values.shape[1]
     count = channels - channel
-    if operation != MIN and operation != MAX:
+    if operation not in (MIN, MAX):
         count &= (position - end) >> 63
     row = _row_at(order, min(position, end - 1))
-    return convert(load_some(values, row * channels + channel, count, LANES), accumulator)
+    return convert(load_some(values, row * channels + channel, count, zero), zero)
 
 
 @helper
-def _fold_run(column: Column, first: int, end: int, operation: int) -> Any:
-    """Rows go in batches, so that most voxels take one turn of the loop and its branch is predictable."""
-    total = splat(column.accumulator.type(0), LANES)
+def _fold_run(column: Column, first: int, end: int, operation: int, batch: int) -> Any:
+    total = column.zero
     if operation in (MIN, MAX):
         total = _read(column, first, end, operation)
     end = min(first + RUN_LENGTH, end)
     while True:
-        for offset in range(BATCH):
+        for offset in range(batch):
             total = _combine(total, _read(column, first + offset, end, operation), operation)
-        first += BATCH
+        first += batch
         if first >= end:
             return total
 
 
 @helper
-def _fold_segment(column: Column, first: int, end: int, operation: int) -> Any:
+def _fold_segment(column: Column, first: int, end: int, operation: int, batch: int) -> Any:
     if first == end:
-        return splat(column.accumulator.type(0), LANES)
-    total = _fold_run(column, first, end, operation)
+        return column.zero
+    total = _fold_run(column, first, end, operation, batch)
     run = first + RUN_LENGTH
     while run < end:
-        total = _combine(total, _fold_run(column, run, end, operation), operation)
+        total = _combine(total, _fold_run(column, run, end, operation, batch), operation)
         run += RUN_LENGTH
     return total / (end - first) if operation == MEAN else total
 
 
 @helper
-def _reduce_range(start: int, stop: int, rows: Any, row_splits: Array, operation: int, out: Array) -> None:
-    values, order, accumulator = rows
-    channels = values.shape[1]
-    for tile in range(start, stop, TILE):
-        for channel in range(0, channels, LANES):
-            column = Column(values, order, channel, accumulator)
-            for segment in range(tile, min(tile + TILE, stop)):
-                first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
-                total = convert(_fold_segment(column, first, end, operation), out.dtype)
-                store_some(out, segment * channels + channel, channels - channel, total)
+def _prefetch_rows(values: Array, order: Array | None, first: int, end: int) -> None:
+    for position in range(first, end):
+        row = _row_at(order, position)
+        for channel in range(0, values.shape[1], 64 // values.itemsize):
+            prefetch(values, row * values.shape[1] + channel)
 
 
-@kernel
-def _reduce_segments(start: int, stop: int, rows: Any, row_splits: Array, operation: int, out: Array) -> None:
-    # Each call is inlined with its operation as a constant, which takes the choice out of the loops.
-    if operation == SUM:
-        _reduce_range(start, stop, rows, row_splits, SUM, out)
-    elif operation == MEAN:
-        _reduce_range(start, stop, rows, row_splits, MEAN, out)
-    elif operation == MIN:
-        _reduce_range(start, stop, rows, row_splits, MIN, out)
-    else:
-        _reduce_range(start, stop, rows, row_splits, MAX, out)
+@functools.cache
+def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
+    """A kernel in which these three are constants, so that no choice is left in its loops."""
+
+    def reduce(
+        start: int,
+        stop: int,
+        values: Array,
+        order: Array | None,
+        row_splits: Array,
+        accumulator: Any,
+        out: Array,
+    ) -> None:
+        channels, zero = values.shape[1], splat(accumulator.type(0), lanes)
+        for segment in range(start, stop):
+            first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
+            if batch == 1:
+                last = min(end, first + LOOK_AHEAD) + LOOK_AHEAD
+                _prefetch_rows(values, order, first + LOOK_AHEAD, min(last, row_splits[stop]))
+            for channel in range(0, channels if batch == 1 else 1, lanes):
+                total = _fold_segment(Column(values, order, channel, zero), first, end, operation, batch)
+                store_some(out, segment * channels + channel, channels - channel, convert(total, out.dtype))
+
+    reduce.__qualname__ = f"reduce_{operation}_{lanes}"
+    return kernel(reduce)
 
 
 def reduce_segments(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
@@ -165,9 +122,12 @@ def reduce_segments(values: Array, order: Array | None, row_splits: Array, opera
     out = np.empty((segments, *values.shape[1:]), values.dtype)
     if out.size:
         channels = out.size // segments
+        shape = NARROW if channels <= NARROW[0] else WIDE
         accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
-        arguments = (values.reshape(-1, channels), order, accumulator), row_splits, operation, out.reshape(-1)
-        _reduce_segments(segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / LANES))
+        arguments = values.reshape(-1, channels), order, row_splits, accumulator, out.reshape(-1)
+        _reducer(operation, *shape)(
+            segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / 8)
+        )
     return out
 
 

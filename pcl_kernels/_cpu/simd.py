@@ -44,6 +44,11 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
 
 
+def _count_lanes(lanes: Any) -> int:
+    """A ``lanes`` argument is a constant, or a vector to match."""
+    return lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
+
+
 def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     undefined = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first_lane = builder.insert_element(undefined, value, _INT32(0))
@@ -119,7 +124,7 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==",
 @intrinsic
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """A vector that holds ``value`` in each of a constant number of lanes."""
-    vector = Vector(types.unliteral(value), lanes.literal_value)
+    vector = Vector(types.unliteral(value), _count_lanes(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _repeat(builder, values[0], vector.lanes)
@@ -151,7 +156,7 @@ def floor(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as ``dtype``: floats to floats, floats in range to integers, or integers widened."""
+    """Each lane as a dtype, or another vector's: between floats, from floats in range, or widening."""
     result = Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -177,7 +182,7 @@ def _vector_address(context: Any, builder: Any, array: Any, values: Any, vector:
 @intrinsic
 def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
     """A vector of the ``count`` elements from ``position`` on, as many as fit, and then zeros."""
-    vector = Vector(array.dtype, lanes.literal_value)
+    vector = Vector(array.dtype, _count_lanes(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _vector_address(context, builder, array, values, vector)
@@ -192,7 +197,7 @@ def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
 @intrinsic
 def load_column(_: Any, matrix: Any, first_row: Any, column: Any, lanes: Any) -> Any:
     """A vector of ``matrix[first_row:, column]``, in which the last row stands in for any past the end."""
-    vector = Vector(matrix.dtype, lanes.literal_value)
+    vector = Vector(matrix.dtype, _count_lanes(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, row, column_number, _ = values

@@ -32,7 +32,12 @@ def _cut_into_blocks(splits: HostArray, blocks: Array) -> int:
         cloud_run = splits[cloud] + count
         for row in range(splits[cloud], splits[cloud + 1], BLOCK_ROWS):
             block = blocks[count]
-            block.cloud, block.cloud_run, block.first_row, block.first_run = cloud, cloud_run, row, row + count
+            block.cloud, block.cloud_run, block.first_row, block.first_run = (
+                cloud,
+                cloud_run,
+                row,
+                row + count,
+            )
             count += 1
     blocks[count].cloud, blocks[count].first_row, blocks[0].first_voxel = len(splits) - 1, splits[-1], 0
     return count
@@ -71,7 +76,7 @@ def _find_runs(
     run_starts: Array,
     run_of_point: Array,
 ) -> None:
-    keys = np.empty(BLOCK_ROWS, np.int64)
+    keys: Array = np.empty(BLOCK_ROWS, np.int64)
     for block in range(start, stop):
         first_row, end_row = blocks[block].first_row, blocks[block + 1].first_row
         for row in range(first_row, end_row, LANES):
@@ -88,11 +93,15 @@ def _find_runs(
         run_starts[next_run], blocks[block].end_run = end_row, next_run
 
 
-def find_runs(points: Array, grid: Grid, splits: HostArray, run_of_point: Array) -> tuple[int, Array, Array, Array]:
+def find_runs(
+    points: Array, grid: Grid, splits: HostArray, run_of_point: Array
+) -> tuple[int, Array, Array, Array]:
     """The number of blocks, the blocks, the runs, and each run's first row. Fills in ``run_of_point``."""
     rows = len(points)
     blocks = np.empty(rows // BLOCK_ROWS + len(splits), BLOCK)
     count = _cut_into_blocks(splits, blocks)
     runs, run_starts = np.empty(rows + count, RUN), np.empty(rows + count, np.int32)
-    _find_runs(count, points, grid.frame, grid.layout, blocks, runs, run_starts, run_of_point, cost=BLOCK_ROWS)
+    _find_runs(
+        count, points, grid.frame, grid.layout, blocks, runs, run_starts, run_of_point, cost=BLOCK_ROWS
+    )
     return count, blocks, runs, run_starts

@@ -11,9 +11,9 @@ import numpy as np
 from .._types import Array, Grid, HostArray, Numbering
 from .compiler import helper, jit
 from .memory import copy_bytes, fetch_add, pointer_into, prefetch, unsigned
-from .parallel import kernel
+from .parallel import kernel, serial_kernel
 from .rows import as_bytes, copy_cost
-from .segments import place_rows
+from .sorting import place_rows
 from .voxel_keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
 
 FIBONACCI = 0x9E3779B97F4A7C15  # 2**64 / golden ratio: spreads lattice keys evenly
@@ -81,7 +81,9 @@ def _link(table: Table, runs: Array, block: Any, links: Array) -> None:
 
 
 @helper
-def _number(runs: Array, run_starts: Array, block: Any, links: Array, end_voxel: int, voxels: Array, dropped: Array) -> int:
+def _number(
+    runs: Array, run_starts: Array, block: Any, links: Array, end_voxel: int, voxels: Array, dropped: Array
+) -> int:
     """Extend the state of the run that each run links to. Returns the next voxel's number."""
     first_run, next_voxel = block.first_run, block.first_voxel
     for run in range(first_run, block.end_run):
@@ -104,7 +106,7 @@ def _number(runs: Array, run_starts: Array, block: Any, links: Array, end_voxel:
     return next_voxel
 
 
-@kernel
+@serial_kernel
 def _group_runs(
     start: int,
     stop: int,
@@ -154,7 +156,10 @@ def _describe(
     for row in range(unsigned(blocks[start].first_row), unsigned(blocks[stop].first_row)):
         run = np.uint32(point_to_voxel[row])
         state = runs[run].state
-        point_to_voxel[row], ranks[row] = state >> 32, np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row))
+        point_to_voxel[row], ranks[row] = (
+            state >> 32,
+            np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row)),
+        )
 
     origin_x, origin_y, origin_z = layout[0]
     width_x, width_y, _ = layout[2]
@@ -182,12 +187,14 @@ def number_voxels(
     slots, voxels = np.empty(1 << bits, np.uint32), np.empty(total_runs + 1, VOXEL)
     voxel_splits, dropped = np.zeros(len(splits), np.int64), np.zeros(4, np.int64)
     table = slots, bits, grid.key_bits, max_voxels
-    _group_runs.in_order(count, blocks, runs, run_starts, *table, voxels, voxel_splits, dropped, cost=10 * BLOCK_ROWS)
+    _group_runs(count, blocks, runs, run_starts, *table, voxels, voxel_splits, dropped, cost=10 * BLOCK_ROWS)
 
     total = voxel_splits.item(-1)
     first_point, counts = np.empty(total, np.int32), np.empty(total, np.int32)
     results = np.empty((total, 3), np.int32), point_to_voxel, first_point, counts, np.empty(rows, np.int32)
-    _describe(count, blocks, runs, run_starts, voxels, grid.layout, max_points, dropped, results, cost=BLOCK_ROWS)
+    _describe(
+        count, blocks, runs, run_starts, voxels, grid.layout, max_points, dropped, results, cost=BLOCK_ROWS
+    )
     return Numbering(*results, voxel_splits, dropped.tolist())
 
 

@@ -1,6 +1,7 @@
 """`manifest.json`: what a dataset holds and how it was made. docs/datasets.md describes the format."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -83,7 +84,11 @@ class Manifest:
             raise ValueError(f"{path} is damaged: {error!r}") from None
 
     def save(self, folder: Path) -> None:
-        lists = {"scans": self.scans, "failed": self.failed, "pending": self.pending}
+        lists: dict[str, Sequence[Scan]] = {
+            "scans": self.scans,
+            "failed": self.failed,
+            "pending": self.pending,
+        }
         stored = {"format": FORMAT, "version": VERSION, "settings": self.settings, **vars(self.layout)}
         stored |= {name: sorted(scans, key=lambda scan: scan.source) for name, scans in lists.items()}
         with atomic_write(folder / FILE_NAME) as file:

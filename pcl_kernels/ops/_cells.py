@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def count_cells(sizes: Floats, box: Floats) -> tuple[int, int, int]:
 
 def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
     x, y, z = widths = [(cells - 1).bit_length() for cells in shape]
-    if sum(widths) > MAX_KEY_BITS:
+    if x + y + z > MAX_KEY_BITS:
         raise ValueError(
             f"a grid of {' x '.join(map(str, shape))} cells needs a {sum(widths)}-bit key, and the limit is "
             f"{MAX_KEY_BITS}: use a larger voxel_size or tighter bounds"
@@ -66,35 +66,40 @@ def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) ->
     return Grid(frame, np.array((first, (0, x, x + y), widths), np.int64), x + y + z)
 
 
-@functools.lru_cache(maxsize=64)  # planning takes as long as voxelizing a thousand points
-def _bounded_grid(sizes: Floats, box: Floats, dtype: np.dtype[Any]) -> Grid:
+def _bounded_grid(voxel_size: Any, bounds: Any, dtype: np.dtype[Any]) -> Grid:
+    sizes, box = sizes_of(voxel_size), corners_of(bounds)
     shape = count_cells(sizes, box)
     return _pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
 
 
-@functools.lru_cache(maxsize=64)
-def _endless_frame(sizes: Floats, dtype: np.dtype[Any]) -> HostArray:
-    return np.array(((0, 0, 0), sizes, (-MAX_ROWS - 1,) * 3, (np.inf,) * 3), dtype)
+def _endless_frame(voxel_size: Any, dtype: np.dtype[Any]) -> HostArray:
+    return np.array(((0, 0, 0), sizes_of(voxel_size), (-MAX_ROWS - 1,) * 3, (np.inf,) * 3), dtype)
 
 
 @np.errstate(over="ignore")
-def _enclosing_grid(sizes: Floats, extent: HostArray) -> Grid:
-    frame = _endless_frame(sizes, extent.dtype)
+def _enclosing_grid(frame: HostArray, extent: HostArray) -> Grid:
     if extent.item(0) == math.inf:  # no point is finite
         return _pack_cells(frame, (0, 0, 0), (1, 1, 1))
     ends = (extent / frame[1]).ravel().tolist()
     if min(ends) < -MAX_ROWS - 1 or max(ends) >= MAX_ROWS + 1:
         raise ValueError(
-            f"points reach {np.abs(extent).max():.6g}, which is more voxels of voxel_size {sizes} from the "
+            f"points reach {np.abs(extent).max():.6g}, more voxels of voxel_size {frame[1]} from the "
             "origin than int32 coords can count: use a larger voxel_size, or bounds around the points"
         )
     x0, y0, z0, x1, y1, z1 = map(math.floor, ends)
     return _pack_cells(frame, (x0, y0, z0), (x1 - x0 + 1, y1 - y0 + 1, z1 - z0 + 1))
 
 
+@functools.lru_cache(maxsize=64)
+def _remembered(plan: Callable[..., Any], *settings: Any) -> Any:
+    """Checking and planning a grid take as long as voxelizing a thousand points, and settings repeat."""
+    return plan(*settings)
+
+
 def plan_grid(backend: Backend, points: Array, voxel_size: Any, bounds: Any) -> Grid:
     """The grid within ``bounds`` or, if they are None, the part of the endless grid that has points."""
-    sizes = sizes_of(voxel_size)
-    if bounds is None:
-        return _enclosing_grid(sizes, backend.kernels.finite_extent(points))
-    return _bounded_grid(sizes, corners_of(bounds), points.dtype)
+    voxel_size = checks.plain_numbers("voxel_size", voxel_size)
+    if bounds is not None:
+        return _remembered(_bounded_grid, voxel_size, checks.plain_numbers("bounds", bounds), points.dtype)
+    frame = _remembered(_endless_frame, voxel_size, points.dtype)
+    return _enclosing_grid(frame, backend.kernels.finite_extent(points))

@@ -309,5 +309,6 @@ def voxel_downsample(
         if reduce == "first":
             thinned = _take(backend, points, found.first_point)
         else:
-            thinned = reduce_rows(backend, points, *backend.kernels.list_members(found), reduce)
+            members, row_splits = backend.kernels.list_members(found)
+            thinned = reduce_rows(backend, points, members, row_splits, reduce)
         return Downsampled(backend.give(thinned), _as_map(backend, found))

@@ -1,0 +1,116 @@
+"""The CPU runtime: threads, forks, slices and the cache, and results that depend on none of them."""
+
+import shutil
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+
+import pcl_kernels as pk
+from pcl_kernels._cpu import parallel, voxels
+from tests import naive
+from tests.support import ROOT, assert_same, random_splits, run_python
+
+CONCURRENT_CALLS = """
+import hashlib, multiprocessing, os, pickle, threading
+from concurrent.futures import ThreadPoolExecutor
+import numba, numpy as np, pcl_kernels as pk
+
+points = np.random.default_rng(0).normal(0, 5, (100_000, 4)).astype(np.float32)
+
+def digest(_=None):
+    results = pk.voxelize(points, **pk.PRESETS["waymo"]), pk.voxel_downsample(points, 0.5)
+    return hashlib.sha256(pickle.dumps(results)).hexdigest()
+
+expected = digest()
+print(numba.threading_layer())  # raises unless the parent has really used its threads
+with ThreadPoolExecutor(4) as threads:
+    assert set(threads.map(digest, range(24))) == {expected}
+    busy = [threads.submit(digest) for _ in range(12)]  # so that the forks land in the middle of calls
+    with multiprocessing.get_context("fork").Pool(2) as workers:
+        assert set(workers.map_async(digest, range(4)).get(timeout=120)) == {expected}
+if (child := os.fork()) == 0:
+    os._exit(digest() != expected)
+assert os.waitpid(child, 0)[1] == 0
+assert digest() == expected
+"""
+
+COUNT_COMPILATIONS = """
+import numpy as np, pcl_kernels as pk
+from numba.core import event
+
+with event.install_recorder("numba:compile") as compilations:
+    print(pk.gather(np.arange(9.0), [5]).item(), pk.batch_ids([0, 0, 1]).item())
+print(len(compilations.buffer) > 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and GNU OpenMP")
+@pytest.mark.parametrize("layer", ["omp", "workqueue"])
+def test_threads_and_forked_workers_get_the_parents_result(layer):
+    assert run_python(CONCURRENT_CALLS, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="3") == layer
+
+
+@pytest.mark.parametrize("threads", sorted({1, numba.config.NUMBA_NUM_THREADS}))
+def test_results_do_not_depend_on_threads_slices_or_prefetching(rng, monkeypatch, request, threads):
+    request.addfinalizer(lambda: numba.set_num_threads(numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(threads)
+    for name, value in {"MIN_PARALLEL_WORK": 0, "MIN_CHUNK_WORK": 1, "SLICE_WORK": 3000}.items():
+        monkeypatch.setattr(parallel, name, value)
+    rows = voxels.CACHED_RUNS + 30_000
+    points = rng.normal(0, 1, (rows, 4)).astype(np.float32)
+    points[::50] = np.nan
+    options = {"max_points": 3, "max_voxels": 900, "splits": random_splits(rng, rows, 6)}
+    assert_same(pk.voxelize(points, 0.3, None, **options), naive.voxelize(points, 0.3, None, **options))
+    cells = naive.voxel_map(points[:9000], 0.5)
+    assert_same(
+        pk.voxel_downsample(points[:9000], 0.5).points, naive.voxel_reduce(points[:9000], cells, "mean")
+    )
+
+
+def test_a_parallel_kernel_visits_every_item_once_and_may_allocate():
+    @parallel.kernel
+    def count_visits(start, stop, visits):
+        visits[start:stop] += np.ones(stop - start, np.int64)
+
+    visits = np.zeros(1001, np.int64)
+    count_visits(1000, visits, cost=parallel.SLICE_WORK / 300)
+    assert visits.tolist() == [1] * 1000 + [0]
+
+
+@pytest.fixture
+def package_copy(tmp_path):
+    """The folder of a copy of the package whose cache is cold."""
+    shutil.copytree(
+        ROOT / "pcl_kernels", tmp_path / "pcl_kernels", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return tmp_path
+
+
+def test_the_cache_is_shared_by_processes_and_sees_an_edited_helper(package_copy, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    command = [sys.executable, "-c", COUNT_COMPILATIONS]
+    racers = [
+        subprocess.Popen(command, cwd=package_copy, stdout=subprocess.PIPE, text=True) for _ in range(3)
+    ]
+    assert {racer.communicate()[0].splitlines()[0] for racer in racers} == {"5.0 1"}
+    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "5.0 1\nFalse"
+    entries = sorted(package_copy.rglob("*.nbc"))
+
+    entries[0].write_bytes(entries[0].read_bytes()[:100])
+    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "5.0 1\nTrue"
+
+    helpers = package_copy / "pcl_kernels" / "_cpu" / "memory.py"
+    helpers.write_text(helpers.read_text().replace("unsigned(index) < unsigned(count)", "False"))
+    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "0.0 1\nTrue"
+    assert len(list(package_copy.rglob("*.nbc"))) == len(entries)
+
+
+def test_kernels_run_where_nothing_is_writable(package_copy):
+    blocked = package_copy / "pcl_kernels" / "_cpu" / "__pycache__"
+    blocked.touch()  # a file where the folder belongs stops root too
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked / "home"))
+    assert run_python(COUNT_COMPILATIONS, folder=package_copy, **nowhere) == "5.0 1\nTrue"
+    assert not list(package_copy.rglob("*.nbc"))
