@@ -50,6 +50,8 @@ print(len(compilations.buffer) > 0)
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork and GNU OpenMP")
 @pytest.mark.parametrize("layer", ["omp", "workqueue"])
 def test_threads_and_forked_workers_get_the_parents_result(layer):
+    if layer == "omp":
+        pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
     assert run_python(CONCURRENT_CALLS, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="3") == layer
 
 

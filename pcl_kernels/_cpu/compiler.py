@@ -19,6 +19,8 @@ import numba.extending
 from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
 
+from .. import _types
+
 Compiled = Callable[..., Any]
 
 
@@ -26,7 +28,8 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-_SOURCE_DIGEST = _digest(*(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(_types.__file__)]
+_SOURCE_DIGEST = _digest(*(path.read_bytes() for path in _SOURCES))
 
 
 class _EntryFiles:
