@@ -70,7 +70,13 @@ def _scatter_max(torch: Any, item: Grouped) -> Any:
 
 
 def _pad(torch: Any, item: Grouped) -> Any:
-    return torch.ops.aten._jagged_to_padded_dense_forward(item.values, [item.row_splits], [WIDTH], 0.0)
+    if item.values.is_cuda:
+        return torch.ops.aten._jagged_to_padded_dense_forward(item.values, [item.row_splits], [WIDTH], 0.0)
+    # On the CPU that operator copies segment by segment, and indexing is far quicker.
+    rows = item.row_splits[:-1, None] + torch.arange(WIDTH)
+    rows = torch.where(rows < item.row_splits[1:, None], rows, len(item.values))
+    source = torch.cat([item.values, torch.zeros_like(item.values[:1])])
+    return torch.index_select(source, 0, rows.ravel()).unflatten(0, rows.shape)
 
 
 def _select(torch: Any, item: Grouped) -> Any:

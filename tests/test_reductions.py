@@ -36,7 +36,7 @@ def test_open3d_sums_match_bit_for_bit(backend, golden):
 def test_segments_match_the_naive_reference(backend, rng, reduce, dtype):
     lengths = rng.permutation([0, 0, 1, 2, 5, 255, 256, 257, 512, 900])
     row_splits = np.concatenate([[0], lengths.cumsum()])
-    for row_shape in [(), (3,), (2, 9)]:
+    for row_shape in [(), (3,), (5, 7)] + [(6,)] * (dtype == "float32"):
         values = random_values(rng, (lengths.sum(), *row_shape), dtype)
         result = backend.run(pk.segment_reduce, values, row_splits, reduce)
         assert_same(result, naive.segment_reduce(values, row_splits, reduce))
@@ -51,6 +51,15 @@ def test_voxels_match_the_naive_reference(backend, rng, reduce, dtype):
         values = random_values(rng, (1500, *row_shape), dtype)
         result = backend.run(pk.voxel_reduce, values, cells, reduce)
         assert_same(result, naive.voxel_reduce(values, host_cells, reduce))
+
+
+@pytest.mark.parametrize("channels", [4, 40])
+def test_values_too_large_for_the_cache(rng, channels):
+    values = rng.integers(0, 9, (2_200_000 // channels, channels)).astype(np.float32)
+    cells = pk.voxel_map(rng.random((len(values), 3)), 0.03)
+    expected = np.zeros((len(cells.counts), channels), np.float32)
+    np.add.at(expected, cells.point_to_voxel, values)
+    assert_same(pk.voxel_reduce(values, cells, "sum"), expected)
 
 
 def test_many_voxels_take_several_sorting_passes(backend, rng):

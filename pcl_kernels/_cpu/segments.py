@@ -11,10 +11,12 @@ from .memory import prefetch, unsigned
 from .parallel import kernel
 from .simd import convert, load_some, select, splat, store_some
 
-# The channels reduced at once, and the rows combined per turn of the inner loop. A batch gives most voxels
-# one turn, and so a predictable branch; with wide rows its idle work would cost more than that saves.
-NARROW, WIDE = (8, 4), (32, 1)
-LOOK_AHEAD = 12  # rows between asking for a wide row and reading it
+WIDE_LANES = 32  # channels reduced at once, where a row has more than eight
+# Narrow rows are combined this many per turn of the inner loop. Most voxels then take one turn, which makes
+# the branch predictable. With wide rows, the idle work would cost more than that saves.
+BATCH = 4
+LOOK_AHEAD = 32  # rows between asking for one and reading it
+CACHED_BYTES = 8 * 2**20  # values larger than this are prefetched
 
 
 @helper
@@ -79,16 +81,17 @@ def _fold_segment(column: Column, first: int, end: int, operation: int, batch: i
 
 
 @helper
-def _prefetch_rows(values: Array, order: Array | None, first: int, end: int) -> None:
-    for position in range(first, end):
-        row = _row_at(order, position)
-        for channel in range(0, values.shape[1], 64 // values.itemsize):
-            prefetch(values, row * values.shape[1] + channel)
+def _prefetch_row(values: Array, order: Array | None, position: int, wide: bool) -> None:
+    start = _row_at(order, position) * values.shape[1]
+    for channel in range(0, values.shape[1] if wide else 1, 64 // values.itemsize):
+        prefetch(values, start + channel)
 
 
 @functools.cache
-def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
-    """A kernel in which these three are constants, so that no choice is left in its loops."""
+def _reducer(operation: int, lanes: int) -> Compiled:
+    """A kernel in which these two are constants, so that no choice is left in its loops."""
+    wide = lanes == WIDE_LANES
+    batch = 1 if wide else BATCH
 
     def reduce(
         start: int,
@@ -100,12 +103,13 @@ def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
         out: Array,
     ) -> None:
         channels, zero = values.shape[1], splat(accumulator.type(0), lanes)
+        prefetch_end = row_splits[stop] if values.nbytes > CACHED_BYTES else 0
         for segment in range(start, stop):
             first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
-            if batch == 1:
-                last = min(end, first + LOOK_AHEAD) + LOOK_AHEAD
-                _prefetch_rows(values, order, first + LOOK_AHEAD, min(last, row_splits[stop]))
-            for channel in range(0, channels if batch == 1 else 1, lanes):
+            if first + 2 * LOOK_AHEAD <= prefetch_end:
+                for ahead in range(min(end - first, LOOK_AHEAD) if wide else 2 * BATCH):
+                    _prefetch_row(values, order, first + LOOK_AHEAD + ahead, wide)
+            for channel in range(0, channels if wide else 1, lanes):
                 total = _fold_segment(Column(values, order, channel, zero), first, end, operation, batch)
                 store_some(out, segment * channels + channel, channels - channel, convert(total, out.dtype))
 
@@ -122,10 +126,10 @@ def reduce_segments(values: Array, order: Array | None, row_splits: Array, opera
     out = np.empty((segments, *values.shape[1:]), values.dtype)
     if out.size:
         channels = out.size // segments
-        shape = NARROW if channels <= NARROW[0] else WIDE
+        lanes = 4 if channels <= 4 else 8 if channels <= 8 else WIDE_LANES
         accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
         arguments = values.reshape(-1, channels), order, row_splits, accumulator, out.reshape(-1)
-        _reducer(operation, *shape)(
+        _reducer(operation, lanes)(
             segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / 8)
         )
     return out
