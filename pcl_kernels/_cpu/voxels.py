@@ -17,7 +17,8 @@ from .sorting import place_rows
 from .voxel_keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
 
 FIBONACCI = 0x9E3779B97F4A7C15  # 2**64 / golden ratio: spreads lattice keys evenly
-SLOTS_PER_RUN = 3  # at least; a collision costs a mispredicted branch, so the table is kept nearly empty
+# The least slots per run. A collision costs a mispredicted branch, so a small table is kept nearly empty.
+SLOTS_PER_RUN, SLOTS_PER_UNCACHED_RUN = 6, 2
 CACHED_RUNS = 200_000  # beyond this many, the table and the runs outgrow the cache, and are prefetched
 FREE = 2**32 - 1  # a slot that no run has held
 NO_VOXEL = -1 << 32  # a run's state is its voxel << 32 | the points in that voxel so far
@@ -42,9 +43,12 @@ def _plan_table(count: int, blocks: Array, key_bits: int) -> tuple[int, int]:
         in_cloud = in_block + (in_cloud if block.first_run != block.cloud_run else 0)
         total, most = total + in_block, max(most, in_cloud)
     bits = 1
-    while 1 << bits <= SLOTS_PER_RUN * most:
+    while 1 << bits <= most * (SLOTS_PER_RUN if total < CACHED_RUNS else SLOTS_PER_UNCACHED_RUN):
         bits += 1
-    return total, key_bits if key_bits <= bits + 2 else bits  # a slot for every cell is worth a few more
+    # A slot for every cell, with no collisions, is worth a larger table if the points are as large.
+    if key_bits <= bits or (key_bits <= bits + 2 and 1 << key_bits <= 4 * blocks[count].first_row):
+        return total, key_bits
+    return total, bits
 
 
 @helper
