@@ -41,7 +41,9 @@ def main() -> None:
     jobs = _gpu_jobs(clouds) if options.gpu else _cpu_jobs(clouds)
     kind = "real" if options.scans else "simulated"
     print(f"Input: {len(clouds.scans)} {kind} scans of about {len(clouds.scans[0]):,} points\n")
-    print_table(Gpu() if options.gpu else Host(), (job for job in jobs if re.search(options.only, job.name)))
+    chosen = (job for job in jobs if re.search(options.only, job.name))
+    if not print_table(Gpu() if options.gpu else Host(), chosen):
+        raise SystemExit(1)
 
 
 if __name__ == "__main__":

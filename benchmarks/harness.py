@@ -6,6 +6,7 @@ import re
 import statistics
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,9 +129,16 @@ def measure(device: Host, job: Job) -> list[str]:
     return [*row, f"{job.floor:g}, {job.goal:g}", verdict, our_memory, f"{their_memory / 1e6:.1f}"]
 
 
-def print_table(device: Host, jobs: Iterable[Job]) -> None:
-    """Measure the jobs, and print a Markdown row as each finishes."""
+def print_table(device: Host, jobs: Iterable[Job]) -> bool:
+    """Print a Markdown row as each job finishes. Returns whether all ran, and agreed with their peers."""
     header = ["Job", "ms", "Fastest peer", "Peer ms", "Ratio", "Floor, goal", "Reached", "Peak MB", "Peer MB"]
     print("|", " | ".join(header), "|\n|" + " --- |" * len(header))
+    all_agreed = True
     for job in jobs:
-        print("|", " | ".join(measure(device, job)), "|", flush=True)
+        try:
+            row = measure(device, job)
+        except Exception:
+            traceback.print_exc()
+            row, all_agreed = [job.name, "FAILED"], False
+        print("|", " | ".join(row), "|", flush=True)
+    return all_agreed

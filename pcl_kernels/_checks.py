@@ -1,6 +1,5 @@
 """Every check of an argument: each returns it in the form that the primitives trust, or raises."""
 
-import operator
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -16,12 +15,14 @@ _ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system abo
 
 def integer(name: str, value: Any, *, minimum: int = 1) -> int:
     """A whole number from ``minimum`` to the limit on rows."""
-    if type(value) is not int and (type(value) is bool or not hasattr(value, "__index__") or np.shape(value)):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    number = operator.index(value)
-    if not minimum <= number <= MAX_ROWS:
-        raise ValueError(f"{name} must be from {minimum} to {MAX_ROWS}, not {number}")
-    return number
+    if type(value) is not int:
+        given = to_host(name, value)
+        if given.dtype.kind not in "iu" or given.ndim:
+            raise TypeError(f"{name} must be an integer, not {value!r}")
+        value = given.item()
+    if not minimum <= value <= MAX_ROWS:
+        raise ValueError(f"{name} must be from {minimum} to {MAX_ROWS}, not {value}")
+    return value
 
 
 def cap(name: str, value: Any) -> int:
@@ -64,6 +65,9 @@ def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
 def rows(backend: Backend, name: str, value: Array, *, count: int | None = None) -> Array:
     """A contiguous array of real numbers or booleans, one row per item, and ``count`` rows if given."""
     array = backend.take(name, value)
+    if array.dtype.kind == "O" and array.ndim == 0:
+        hint = f"; pass {name}.xyz or {name}.array(...)" if hasattr(value, "xyz") else ""
+        raise TypeError(f"{name} must be an array, not {type(value).__name__}{hint}")
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(f"{name} must hold booleans, integers or floats of up to 64 bits, not {array.dtype}")
     if array.ndim == 0:
@@ -161,12 +165,25 @@ def splits(name: str, value: Array | None, count: int) -> HostArray:
     return row_splits(backend_for(), name, value, count)[0]
 
 
+def lengths(name: str, value: Array, sizes: HostArray) -> HostArray:
+    """How many rows to use of clouds that have these ``sizes``, on the host."""
+    array = integers(backend_for(), name, to_host(name, value))
+    if array.shape != sizes.shape:
+        raise ValueError(f"{name} must have shape {sizes.shape}, one per cloud, not {array.shape}")
+    for cloud in np.flatnonzero((array < 0) | (array > sizes))[:1]:
+        raise ValueError(f"{name} must be from 0 to {sizes[cloud]} for cloud {cloud}, not {array[cloud]}")
+    return array
+
+
 def fill(name: str, value: Any, values: Array, row_shape: tuple[int, ...]) -> HostArray:
     """The row that stands for a missing row of ``values``. None is 0 for floats, and refused otherwise."""
     dtype = values.dtype
     if value is None:
         if dtype.kind != "f":
-            raise ValueError(f"{name} must be given for {dtype} values, where 0 is valid: try {name}=-1")
+            example = False if dtype.kind == "b" else -1 if dtype.kind == "i" else np.iinfo(dtype).max
+            raise ValueError(
+                f"{name} must be given for {dtype} values, where 0 is valid: try {name}={example}"
+            )
         value = 0
     given = to_host(name, value)
     if given.dtype.kind not in "biuf":

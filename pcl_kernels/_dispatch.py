@@ -53,10 +53,7 @@ class Backend:
             return _share_tensor(self.xp, name, value)
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(np.nan)")
-        try:
-            return self.xp.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+        return value if isinstance(value, self.xp.ndarray) and self.gpu is not None else to_host(name, value)
 
 
 class _CudaBackend(Backend):

@@ -61,7 +61,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     summary = "voxelize .bin scans into a dataset"
-    _add_voxelize_arguments(commands.add_parser("voxelize", help=summary, description=summary))
+    usage = "%(prog)s INPUT... --out DIR (--preset NAME | --voxel-size SIZE...) [options]"
+    _add_voxelize_arguments(commands.add_parser("voxelize", help=summary, description=summary, usage=usage))
 
     summary = "voxelize a few simulated scans into a dataset"
     demo = commands.add_parser("demo", help=summary, description=summary)
@@ -149,6 +150,7 @@ def _summarise(report: DatasetReport) -> int:
     )
     for label, count in rows.items():
         print(f"  {label:<28}{count:>{len(f'{total:,}')},}  {count / max(total, 1):6.1%}")
+    print(f"Each point has {len(report.columns)} columns: {', '.join(report.columns)}.")
     if report.earlier_scans:
         print(f"The dataset also holds {_scans(report.earlier_scans)} from earlier runs.")
     sys.stdout.flush()

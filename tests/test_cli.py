@@ -37,6 +37,7 @@ def test_summary_accounts_for_every_point(capsys):
         "dropped: over --max-points 690 69.0%",
         "dropped: over --max-voxels 0 0.0%",
         "dropped: NaN or infinite 10 1.0%",
+        "Each point has 4 columns: x, y, z, intensity.",
     ]
     assert output.err == ""
 

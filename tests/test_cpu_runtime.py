@@ -72,6 +72,18 @@ def test_results_do_not_depend_on_threads_slices_or_prefetching(rng, monkeypatch
     )
 
 
+def test_starting_the_threads_changes_no_global_setting():
+    pytest.importorskip("torch")
+    program = """
+import multiprocessing, numba, numpy as np, torch, pcl_kernels as pk
+torch.set_num_threads(1)
+pk.voxel_map(np.zeros((100_000, 3), np.float32), 1)
+numba.threading_layer()
+print(torch.get_num_threads(), multiprocessing.get_start_method(allow_none=True))
+"""
+    assert run_python(program, NUMBA_NUM_THREADS="3") == "1 None"
+
+
 def test_a_parallel_kernel_visits_every_item_once_and_may_allocate():
     @parallel.kernel
     def count_visits(start, stop, visits):

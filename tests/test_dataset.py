@@ -89,6 +89,8 @@ def test_without_caps_every_point_is_kept_and_padded_to_the_fullest_voxel(scans,
     assert (report.scans, report.points, report.dropped) == (3, 1500, Dropped())
     item = VoxelDataset(out)[0]
     assert item["points"].shape[1] == item["counts"].max()
+    packed = VoxelDataset(out, padded=False)[0]["points"]
+    np.testing.assert_array_equal(packed, item["points"][item["points"].any(axis=2)])
 
 
 def test_files_hold_no_padding_and_open_with_numpy_alone(made):
@@ -139,25 +141,28 @@ def test_rerun_picks_up_a_changed_input(scans, made):
     np.testing.assert_array_equal(VoxelDataset(made)[0]["points"], VoxelDataset(made)[1]["points"])
 
 
-def test_rerun_with_other_inputs_keeps_earlier_scans_and_stores_none_twice(scans, made, tmp_path):
+def test_rerun_with_other_inputs_keeps_earlier_scans_and_stores_none_twice(scans, made):
+    write_scan(scans / "more/a.bin", seed=9)
+    assert voxelize_dataset(scans / "more", made, **SETTINGS).earlier_scans == 3
+    assert voxelize_dataset(scans, made, **SETTINGS).earlier_scans == 0
+    assert sources(made) == ["a.bin", "b.bin", "c.bin", "more/a.bin"]
+
+
+@pytest.mark.parametrize("inputs", ["more", "."])
+def test_inputs_from_outside_the_datasets_folder_of_scans_are_refused(made, tmp_path, inputs):
     write_scan(tmp_path / "more/d.bin", seed=9)
-    report = voxelize_dataset([scans / "a.bin", tmp_path / "more"], made, **SETTINGS)
-    assert (report.scans, report.earlier_scans) == (2, 2)
-    assert sources(made) == ["a.bin", "b.bin", "c.bin", "more/d.bin"]
+    before = snapshot(made)
+    with pytest.raises(ValueError, match="paths below"):
+        voxelize_dataset(tmp_path / inputs, made, **SETTINGS)
+    assert snapshot(made) == before
 
 
-def test_another_scan_of_a_stored_name_is_refused(made, tmp_path):
-    write_scan(tmp_path / "more/a.bin", seed=9)
+def test_another_scan_of_a_stored_name_is_refused(scans, made, tmp_path):
+    write_scan(shutil.copytree(scans, tmp_path / "more") / "a.bin", seed=9)
     before = snapshot(made)
     with pytest.raises(FileExistsError, match=r"more.a\.bin would overwrite"):
         voxelize_dataset(tmp_path / "more", made, **SETTINGS)
     assert snapshot(made) == before
-
-
-def test_a_new_input_cannot_share_a_name_with_one_that_is_redone(scans, made, tmp_path):
-    shutil.copy(scans / "a.bin", tmp_path / "a.bin")
-    with pytest.raises(FileExistsError, match="would overwrite"):
-        voxelize_dataset([tmp_path / "a.bin", scans], made, **SETTINGS)
 
 
 def test_inputs_may_move_between_runs(scans, made, tmp_path):
@@ -232,6 +237,13 @@ def test_column_counts_are_not_mixed_within_or_across_runs(scans, out):
     with pytest.raises(ValueError, match="but the dataset has 4"):
         voxelize_dataset(scans / "b.bin", out, **SETTINGS)
     assert sources(out) == ["a.bin", "c.bin"]
+
+
+def test_a_run_on_empty_files_does_not_settle_the_columns(scans, out):
+    (scans / "a.bin").write_bytes(b"")
+    voxelize_dataset(scans / "a.bin", out, **SETTINGS)
+    assert voxelize_dataset(scans / "b.bin", out, **SETTINGS).failed == ()
+    assert [scan["points"].shape[2] for scan in VoxelDataset(out)] == [4, 4]
 
 
 def test_an_empty_scan_takes_the_columns_of_the_others(scans, out):

@@ -125,6 +125,16 @@ def test_interleaved_beams_are_not_taken_for_twice_the_columns(street, saved):
     np.testing.assert_array_equal(rows_of(saved(rows), columns=4), rows)
 
 
+@pytest.mark.parametrize("blank", [0, np.nan])
+@pytest.mark.parametrize("share", [0.3, 0.9, 1])
+def test_mostly_blank_second_returns_are_not_taken_for_more_columns(street, saved, blank, share):
+    missing = np.random.default_rng(0).random((len(street), 1)) < share
+    rows = np.hstack([street, np.where(missing, np.float32(blank), street * 1.1)]).reshape(-1, 4)
+    with pytest.raises(ValueError, match="could be 4 or 8"):
+        read(saved(rows))
+    np.testing.assert_array_equal(rows_of(saved(rows), columns=4), rows)
+
+
 def test_empty_file_is_an_empty_cloud(saved):
     assert rows_of(saved(b"")).shape == (0, 3)
     assert rows_of(saved(b""), columns=5).shape == (0, 5)

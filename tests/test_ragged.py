@@ -65,6 +65,11 @@ def test_splits_and_lengths_may_stay_on_the_host(backend):
     assert backend.run(pk.segment_reduce, values, [0, 1, 3]).tolist() == [0, 3]
 
 
+def test_lengths_cut_a_list_of_clouds_too(backend):
+    packed = backend.run(pk.pack, [np.arange(3.0), np.arange(5.0)], [2, 4])
+    assert_same(packed, (np.array([0.0, 1, 0, 1, 2, 3]), np.array([0, 2, 6])))
+
+
 def test_a_padded_array_with_no_lengths_is_packed_whole(backend):
     clouds = np.arange(12.0).reshape(2, 2, 3)
     assert_same(backend.run(pk.pack, clouds), (clouds.reshape(4, 3), np.array([0, 2, 4])))
@@ -97,6 +102,7 @@ def test_a_bare_list_is_an_empty_cloud():
         (pk.gather, (np.ones(3), np.array([2**64 - 1], np.uint64)), {}, ValueError, "indices must be from"),
         (pk.gather, (np.ones(3), np.array([True])), {}, TypeError, "indices must hold integers"),
         (pk.gather, (np.ones(3, int), np.array([0])), {}, ValueError, "fill must be given for int64"),
+        (pk.gather, (np.ones(3, np.uint8), np.array([0])), {}, ValueError, "try fill=255"),
         (pk.gather, (np.ones(3, np.uint8), np.array([0])), {"fill": -1}, ValueError, "uint8 can hold"),
         (pk.gather, (np.ones(3, int), np.array([0])), {"fill": np.nan}, ValueError, "int64 can hold"),
         (pk.gather, (np.ones(3, np.float16), np.array([0])), {"fill": 1e9}, ValueError, "float16 can hold"),

@@ -128,6 +128,20 @@ def test_georeferenced_points_keep_their_precision(backend, rng):
     assert_same(backend.run(pk.voxel_map, points, 0.01), naive.voxel_map(points, 0.01))
 
 
+def test_clouds_may_be_too_far_apart_to_share_a_grid(backend, rng):
+    points = rng.random((200, 3)) * 0.03
+    points[80:] += [5e5, 5e6, 3000]
+    points[::9] = np.nan
+    splits, caps = [0, 80, 80, 200], {"max_points": 2, "max_voxels": 20}
+    with pytest.raises(ValueError, match="bit key"):
+        backend.run(pk.voxel_map, points, 0.01)
+    assert_same(
+        backend.run(pk.voxel_map, points, 0.01, splits=splits), naive.voxel_map(points, 0.01, splits=splits)
+    )
+    expected = naive.voxelize(points, 0.01, None, splits=splits, **caps)
+    assert_same(backend.run(pk.voxelize, points, 0.01, None, splits=splits, **caps), expected)
+
+
 def test_cells_reach_both_ends_of_int32(backend):
     points = np.array([[-(2.0**31), 0, 0], [2.0**31 - 1, 2.0**30, 0], [-1, 5, 0]])
     assert backend.run(pk.voxel_map, points, 1).coords.tolist() == points.tolist()
@@ -172,7 +186,8 @@ def test_results_are_frozen_and_pickle():
         ({"points": np.zeros((5, 3), np.complex64)}, TypeError, "not complex64"),
         ({"points": [[1, 2, 3], [4]]}, ValueError, "points must be a rectangular array"),
         ({"points": "scan.bin"}, TypeError, "points must hold"),
-        ({"points": None}, TypeError, "points must hold"),
+        ({"points": None}, TypeError, "points must be an array, not NoneType"),
+        ({"points": pk.Cloud(np.zeros((5, 3)))}, TypeError, r"points\.xyz"),
         ({"voxel_size": 0}, ValueError, "voxel_size must be positive"),
         ({"voxel_size": (1, -1, 1)}, ValueError, "voxel_size must be positive"),
         ({"voxel_size": (1, 1)}, ValueError, "voxel_size must be a number or three numbers"),
@@ -203,6 +218,15 @@ def test_bad_arguments_are_named(backend, changes, error, message):
     arguments = {"points": np.zeros((5, 3)), "voxel_size": 1, "bounds": BOX, "max_points": 2} | changes
     with pytest.raises(error, match=message):
         backend.run(pk.voxelize, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(((0, 1), 5, 9), "point_cloud_range must"), ((BOX, 0, 9), "max_num_points_in_voxel must")],
+)
+def test_paddle_names_its_own_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        pk.compat.paddle.hard_voxelize(np.zeros((5, 3)), 1, *arguments)
 
 
 def test_too_many_rows_are_refused_before_any_copy():

@@ -3,6 +3,7 @@
 import functools
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -48,12 +49,25 @@ def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
     return jit(drive, parallel=True)
 
 
+@functools.cache
+def _start_threads() -> None:
+    """Start Numba's pool, and undo what that does to the settings of multiprocessing and PyTorch."""
+    torch = sys.modules.get("torch")  # which shares OpenMP, and so its thread count, with Numba
+    torch_threads = torch.get_num_threads() if torch else None
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    numba.get_num_threads()
+    multiprocessing.set_start_method(start_method, force=True)
+    if torch and torch.get_num_threads() != torch_threads:
+        torch.set_num_threads(torch_threads)
+
+
 def _run_slice(body: Compiled, driver: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
     # A worker process shares the cores with its siblings, and may have been forked before our import.
     if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
         body(start, stop, *arguments)
         return
     try:
+        _start_threads()
         threads, count = numba.get_num_threads(), stop - start
         chunks = min(threads * CHUNKS_PER_THREAD, int(count * cost / MIN_CHUNK_WORK), count)
         if min(threads, chunks) > 1:

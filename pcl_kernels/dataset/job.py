@@ -66,7 +66,7 @@ def read_scan(scan: Scan, options: BinOptions, layout: Layout | None) -> Table |
     except ValueError as error:
         return Failure(scan.source, scan.origin, str(error))
     if layout and len(table.rows) and layout_of(table) != layout:
-        message = f"has {layout_of(table)}, but the dataset has {layout}; give it a dataset of its own"
+        message = f"has {layout_of(table)}, but the dataset has {layout}; give it an output folder of its own"
         return Failure(scan.source, scan.origin, f"{scan.origin}: {message}")
     return table
 

@@ -1,6 +1,5 @@
 """Everything that is decided, or refused, before a run writes to its folder."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,14 +17,29 @@ def plan_run(
 ) -> tuple[Job, Manifest]:
     """The job, and the manifest to stand while it runs: this run's scans pending, earlier ones kept."""
     earlier = _earlier_manifest(folder, settings)
-    layout = _settle_layout(scans, options, earlier.layout if earlier else None)
-    earlier = earlier or Manifest(settings, layout)
+    required = earlier.layout if earlier and any(scan.points for scan in earlier.scans) else None
+    layout = _settle_layout(scans, options, required)
+    earlier = replace(earlier, layout=layout) if earlier else Manifest(settings, layout)
     job = Job(folder, settings, options, layout)
 
-    known = {scan.origin: scan.source for scan in (*earlier.scans, *earlier.failed, *earlier.pending)}
-    scans = [Scan(known.get(scan.origin, scan.source), scan.origin) for scan in scans]
-    _refuse_overwriting(job, scans, known)
+    known = [*earlier.scans, *earlier.pending, *earlier.failed]
+    if known:
+        scans = _name_like(folder, earlier, known[0], scans)
+    _refuse_overwriting(job, scans, {Scan(scan.source, scan.origin) for scan in known})
     return job, _carry_over(folder, earlier, scans)
+
+
+def _name_like(folder: Path, earlier: Manifest, example: Scan, scans: list[Scan]) -> list[Scan]:
+    """All of a dataset's names start from one folder. That may move, if every stored scan moves with it."""
+    root = Path(example.origin).parents[example.source.count("/")]
+    if all(Path(scan.origin).is_relative_to(root) for scan in scans):
+        return [Scan(Path(scan.origin).relative_to(root).as_posix(), scan.origin) for scan in scans]
+    if not {scan.source for scan in earlier.scans} <= {scan.source for scan in scans}:
+        raise ValueError(
+            f"{folder} names its scans by their paths below {root}, and these inputs are not all there; "
+            "choose another output folder, and give it all the inputs at once"
+        )
+    return scans
 
 
 def _earlier_manifest(folder: Path, settings: dict[str, Any]) -> Manifest | None:
@@ -47,7 +61,7 @@ def _earlier_manifest(folder: Path, settings: dict[str, Any]) -> Manifest | None
 
 
 def _settle_layout(scans: list[Scan], options: BinOptions, required: Layout | None) -> Layout:
-    """The first scan with points decides, unless the dataset exists. Raises if no scan can be used."""
+    """The first scan with points decides, unless the dataset has points. Raises if no scan can be used."""
     errors, empty_layout = [], None
     for scan in scans:
         table = read_scan(scan, options, required)
@@ -65,15 +79,13 @@ def _settle_layout(scans: list[Scan], options: BinOptions, required: Layout | No
     )
 
 
-def _refuse_overwriting(job: Job, scans: list[Scan], known: dict[str, str]) -> None:
+def _refuse_overwriting(job: Job, scans: list[Scan], known: set[Scan]) -> None:
     """A scan may replace its own earlier result, or identical bytes, as when the inputs have moved."""
-    uses = Counter(scan.source for scan in scans)
     for scan in scans:
-        if uses[scan.source] > 1 or (scan.origin not in known and job.would_change_a_file(scan)):
+        if scan not in known and job.would_change_a_file(scan):
             raise FileExistsError(
-                f"{scan.origin} would overwrite {job.folder / scan_file(scan.source)}, which belongs to "
-                "another input. Choose another folder, or give the inputs' common parent folder, so that "
-                "their names differ"
+                f"{scan.origin} would overwrite {job.folder / scan_file(scan.source)}, which was not made "
+                "from it; choose another output folder"
             )
 
 

@@ -26,6 +26,9 @@ class VoxelDataset:
     ----------
     out_dir : path
         The dataset's folder.
+    padded : bool
+        If false, ``points`` is as stored: (counts.sum(), F), voxel after voxel. That suits a dataset with no
+        ``max_points``, where one crowded voxel can make a padded scan hundreds of times larger.
 
     Attributes
     ----------
@@ -55,7 +58,8 @@ class VoxelDataset:
     ('street.bin', (5, 4))
     """
 
-    def __init__(self, out_dir: AnyPath) -> None:
+    def __init__(self, out_dir: AnyPath, *, padded: bool = True) -> None:
+        self._padded = padded
         self._folder = absolute_path(out_dir, "out_dir")
         if not (self._folder / FILE_NAME).exists():
             raise FileNotFoundError(f"{self._folder} is not a dataset: it has no {FILE_NAME}")
@@ -68,6 +72,7 @@ class VoxelDataset:
         self._scans = manifest.scans
         self.settings = manifest.settings
         self.columns = manifest.layout.columns
+        self._dtype = manifest.layout.dtype
         self.failed = tuple(manifest.failed)
 
     def __len__(self) -> int:
@@ -83,9 +88,12 @@ class VoxelDataset:
         arrays = load_arrays(path)
         if (len(arrays["coords"]), len(arrays["points"])) != (scan.voxels, scan.points):
             raise ValueError(f"{path} is not the file that {FILE_NAME} describes; voxelize its scan again")
-        splits = np.cumulative_sum(arrays["counts"], dtype=np.int64, include_initial=True)
-        padded = pad(arrays["points"], splits, width=self.settings.get("max_points"))
-        return {"source": scan.source, **arrays, "points": padded.values}
+        # A scan with no points may have been stored before the columns were known.
+        points = arrays["points"] if scan.points else np.empty((0, len(self.columns)), self._dtype)
+        if self._padded:
+            splits = np.cumulative_sum(arrays["counts"], dtype=np.int64, include_initial=True)
+            points = pad(points, splits, width=self.settings.get("max_points")).values
+        return {"source": scan.source, **arrays, "points": points}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))

@@ -25,6 +25,8 @@ class DatasetReport:
     ----------
     out_dir : Path
         The dataset.
+    columns : tuple of str
+        The columns that the scans were read with.
     scans, voxels, points : int
         How many of each this call stored.
     dropped : Dropped
@@ -36,6 +38,7 @@ class DatasetReport:
     """
 
     out_dir: Path
+    columns: tuple[str, ...]
     scans: int
     voxels: int
     points: int
@@ -113,6 +116,7 @@ def voxelize_dataset(
 
     return DatasetReport(
         out_dir=Path(out_dir),
+        columns=job.layout.columns,
         scans=len(stored),
         voxels=sum(scan.voxels for scan in stored),
         points=sum(scan.points for scan in stored),
@@ -155,8 +159,10 @@ def _store_all(job: Job, scans: list[Scan], workers: int, progress: bool) -> lis
     pool = ThreadPoolExecutor(workers)
     try:
         rest = pool.map(job.store, scans[1:])
-        hidden = None if progress else True  # None hides it unless standard error is a terminal
-        with tqdm(rest, initial=1, total=len(scans), unit="scan", leave=False, disable=hidden) as bar:
+        if not progress:
+            return [first, *rest]
+        # disable=None hides the bar unless standard error is a terminal.
+        with tqdm(rest, initial=1, total=len(scans), unit="scan", leave=False, disable=None) as bar:
             return [first, *bar]
     finally:
         pool.shutdown(cancel_futures=True)

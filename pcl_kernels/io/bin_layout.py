@@ -1,5 +1,6 @@
 """What a small sample of a headerless file's values says about its layout."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ MARKER_EXPONENT = 128  # the largest float32, with which some writers mark a mis
 MAX_ABSURD_SHARE = 0.1
 # Above the half that a flat scan, with z = 0 in four columns, gives.
 MAX_EXCESS_ZEROS = 0.6
+# The share by which later returns are blank more often than first ones, where they would pass for columns.
+MAX_EXCESS_BLANKS = 0.1
 
 
 def likely_column_counts(values: NDArray[Any]) -> list[int]:
@@ -52,7 +55,20 @@ def likely_column_counts(values: NDArray[Any]) -> list[int]:
     worst_multiple = np.where(IS_MULTIPLE, distances, 0).max(axis=1)
     best_other = np.where(IS_MULTIPLE, np.inf, distances).min(axis=1)
     lead = (best_other - worst_multiple) / standard_error
-    return COUNTS[lead > RIVAL_LEAD].tolist() if lead.max() > CLEAR_LEAD else []
+    counts = COUNTS[lead > RIVAL_LEAD].tolist() if lead.max() > CLEAR_LEAD else []
+    return sorted(
+        {*counts, *(part for count in counts for part in _counts_with_blank_returns(values, count))}
+    )
+
+
+def _counts_with_blank_returns(values: NDArray[Any], count: int) -> Iterator[int]:
+    """Smaller counts, if a row of `count` could be several returns of one pulse, some mostly blank."""
+    for part in range(3, count // 2 + 1):
+        if count % part == 0:
+            returns = _sample_rows(values, count).reshape(-1, count // part, part)[:, :, :3]
+            blank = ((returns == 0) | ~np.isfinite(returns)).all(axis=2).mean(axis=0)
+            if blank.max() - blank.min() > MAX_EXCESS_BLANKS:
+                yield part
 
 
 def coordinates_look_misread(values: NDArray[Any], count: int) -> bool:

@@ -17,6 +17,10 @@ MAX_KEY_BITS = 63
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).smallest_normal), float(np.finfo(np.float32).max)
 
 
+class GridTooLargeError(ValueError):
+    """The cells do not fit in a key."""
+
+
 def sizes_of(voxel_size: Any) -> Floats:
     """The three edges of a voxel."""
     sizes = checks.numbers("voxel_size", voxel_size, (1, 3), "a number or three numbers")
@@ -59,9 +63,9 @@ def count_cells(sizes: Floats, box: Floats) -> tuple[int, int, int]:
 def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
     x, y, z = widths = [(cells - 1).bit_length() for cells in shape]
     if x + y + z > MAX_KEY_BITS:
-        raise ValueError(
+        raise GridTooLargeError(
             f"a grid of {' x '.join(map(str, shape))} cells needs a {sum(widths)}-bit key, and the limit is "
-            f"{MAX_KEY_BITS}: use a larger voxel_size or tighter bounds"
+            f"{MAX_KEY_BITS}: use a larger voxel_size or a smaller region"
         )
     return Grid(frame, np.array((first, (0, x, x + y), widths), np.int64), x + y + z)
 
@@ -84,7 +88,7 @@ def _enclosing_grid(frame: HostArray, extent: HostArray) -> Grid:
     if min(ends) < -MAX_ROWS - 1 or max(ends) >= MAX_ROWS + 1:
         raise ValueError(
             f"points reach {np.abs(extent).max():.6g}, more voxels of voxel_size {frame[1]} from the "
-            "origin than int32 coords can count: use a larger voxel_size, or bounds around the points"
+            "origin than int32 coords can count: use a larger voxel_size, or move the points nearer"
         )
     x0, y0, z0, x1, y1, z1 = map(math.floor, ends)
     return _pack_cells(frame, (x0, y0, z0), (x1 - x0 + 1, y1 - y0 + 1, z1 - z0 + 1))

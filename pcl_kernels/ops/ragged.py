@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._dispatch import backend_for, to_host
+from .._dispatch import Backend, backend_for
 from .._types import MAX_ROWS, Array, HostArray
 from ._reduce import ARITHMETIC, reduce_rows
 
@@ -33,41 +33,32 @@ def _splits_of(lengths: Sequence[int] | HostArray) -> HostArray:
     return splits
 
 
-def _pack_list(clouds: Sequence[Array]) -> Packed:
-    named = {f"clouds[{number}]": cloud for number, cloud in enumerate(clouds)}
-    with backend_for(**named) as backend:
-        arrays = [checks.rows(backend, name, cloud) for name, cloud in named.items()]
-        # A bare [] has no row shape or dtype of its own.
-        parts = [array for array in arrays if len(array)] or [max(arrays, key=lambda array: array.ndim)]
-        for name, array in zip(named, arrays, strict=True):
-            if array.shape[1:] != parts[0].shape[1:] and array.shape != (0,):
-                raise ValueError(
-                    f"{name} has rows of shape {array.shape[1:]}, but others {parts[0].shape[1:]}"
-                )
-        splits = _splits_of([len(array) for array in arrays])
-        return Packed(backend.give(backend.xp.concatenate(parts)), splits)
+def _join(backend: Backend, named: dict[str, Array]) -> tuple[Array, HostArray]:
+    arrays = [checks.rows(backend, name, cloud) for name, cloud in named.items()]
+    # A bare [] has no row shape or dtype of its own.
+    shaped = [array for array in arrays if array.shape != (0,)] or arrays or [np.empty((0, 3), np.float32)]
+    for name, array in zip(named, arrays, strict=True):
+        if array.shape[1:] != shaped[0].shape[1:] and array.shape != (0,):
+            raise ValueError(f"{name} has rows of shape {array.shape[1:]}, but others {shaped[0].shape[1:]}")
+    splits = _splits_of([len(array) for array in arrays])
+    return backend.xp.concatenate([array for array in shaped if len(array)] or shaped), splits
 
 
-def _pack_padded(clouds: Array, lengths: Array | None) -> Packed:
-    with backend_for(clouds=clouds) as backend:
-        padded = checks.rows(backend, "clouds", clouds)
-        if padded.ndim < 2:
-            raise ValueError(
-                f"clouds must be a list of arrays or have shape (B, width, ...), not {padded.shape}"
-            )
-        batch, width, *row_shape = padded.shape
-        host = backend_for()
-        lengths = np.full(batch, width) if lengths is None else to_host("lengths", lengths)
-        lengths = checks.integers(host, "lengths", lengths)
-        if lengths.shape != (batch,):
-            raise ValueError(f"lengths must have shape ({batch},), one per cloud, not {lengths.shape}")
-        checks.in_range(host, "lengths", lengths, 0, width)
+def _flatten(backend: Backend, clouds: Array) -> tuple[Array, HostArray]:
+    padded = checks.rows(backend, "clouds", clouds)
+    if padded.ndim < 2:
+        raise ValueError(f"clouds must be a list of arrays or have shape (B, width, ...), not {padded.shape}")
+    batch, width, *row_shape = padded.shape
+    return padded.reshape(batch * width, *row_shape), np.arange(batch + 1, dtype=np.int64) * width
 
-        splits = _splits_of(lengths)
-        starts = backend.xp.arange(batch, dtype=np.int64) * width
-        rows = padded.reshape(batch * width, *row_shape)
-        values = backend.kernels.take_segments(rows, starts, backend.xp.asarray(splits), int(splits[-1]))
-        return Packed(backend.give(values), splits)
+
+def _trim(backend: Backend, rows: Array, splits: HostArray, lengths: Array | None) -> tuple[Array, HostArray]:
+    """A copy of each cloud's first ``lengths`` rows."""
+    sizes = np.diff(splits)
+    lengths = sizes if lengths is None else checks.lengths("lengths", lengths, sizes)
+    kept = _splits_of(lengths)
+    upload = backend.xp.asarray
+    return backend.kernels.take_segments(rows, upload(splits[:-1]), upload(kept), int(kept[-1])), kept
 
 
 def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packed:
@@ -77,7 +68,7 @@ def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packe
     ----------
     clouds : list of (N_b, ...) arrays, or one padded (B, width, ...) array
     lengths : (B,) integers, optional
-        How many rows of each padded cloud are real; all of them by default.
+        How many rows of each cloud are real; all of them by default.
 
     Returns
     -------
@@ -89,9 +80,15 @@ def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packe
     >>> pack([[1, 2], [], [3]])
     Packed(values=array([1, 2, 3]), splits=array([0, 2, 2, 3]))
     """
-    if not isinstance(clouds, list | tuple) or lengths is not None:
-        return _pack_padded(clouds, lengths)
-    return _pack_list(clouds) if clouds else Packed(np.empty((0, 3), np.float32), _splits_of([]))
+    is_list = isinstance(clouds, list | tuple)
+    named = (
+        {f"clouds[{number}]": cloud for number, cloud in enumerate(clouds)} if is_list else {"clouds": clouds}
+    )
+    with backend_for(**named) as backend:
+        rows, splits = _join(backend, named) if is_list else _flatten(backend, clouds)
+        if lengths is not None or not is_list:
+            rows, splits = _trim(backend, rows, splits, lengths)
+        return Packed(backend.give(rows), splits)
 
 
 def pad(values: Array, splits: Array, *, width: int | None = None, fill: Any = None) -> Padded:

@@ -1,5 +1,6 @@
 """Group points into voxels, and move values between the two."""
 
+import itertools
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._types import MAX_ROWS, Array, HostArray, Numbering
-from ._cells import plan_grid
+from ._cells import GridTooLargeError, plan_grid
 from ._reduce import ARITHMETIC, majority, reduce_rows
 
 
@@ -128,8 +129,27 @@ def _number(
     max_voxels: int = MAX_ROWS,
 ) -> Numbering:
     splits = checks.splits("splits", splits, len(points))
-    grid = plan_grid(backend, points, voxel_size, bounds)
+    try:
+        grid = plan_grid(backend, points, voxel_size, bounds)
+    except GridTooLargeError:
+        if bounds is not None or len(splits) <= 2:
+            raise
+        # The clouds are too far apart to share a grid, but each may fit one of its own.
+        clouds = (points[start:stop] for start, stop in itertools.pairwise(splits.tolist()))
+        parts = [_number(backend, cloud, voxel_size, None, None, max_points, max_voxels) for cloud in clouds]
+        return _join(backend.xp, parts, splits)
     return backend.kernels.number_voxels(points, grid, splits, max_points, max_voxels)
+
+
+def _join(xp: Any, parts: list[Numbering], splits: HostArray) -> Numbering:
+    """The numbering of a batch, from those of its clouds."""
+    voxel_splits = np.cumsum([0, *(len(part.counts) for part in parts)], dtype=np.int64)
+    for part, first_row, first_voxel in zip(parts, splits.tolist(), voxel_splits.tolist(), strict=False):
+        part.first_point[...] += first_row
+        part.point_to_voxel[...] = xp.where(part.point_to_voxel < 0, -1, part.point_to_voxel + first_voxel)
+    *arrays, _, dropped = zip(*parts, strict=True)
+    joined = [None if field[0] is None else xp.concatenate(field) for field in arrays]
+    return Numbering._make([*joined, voxel_splits, np.sum(dropped, axis=0).tolist()])
 
 
 def _as_voxels(backend: Backend, points: Array, found: Numbering) -> Voxels:
