@@ -178,13 +178,11 @@ def lengths(name: str, value: Array, sizes: HostArray) -> HostArray:
 def fill(name: str, value: Any, values: Array, row_shape: tuple[int, ...]) -> HostArray:
     """The row that stands for a missing row of ``values``. None is 0 for floats, and refused otherwise."""
     dtype = values.dtype
-    if value is None:
-        if dtype.kind != "f":
-            example = False if dtype.kind == "b" else -1 if dtype.kind == "i" else np.iinfo(dtype).max
-            raise ValueError(
-                f"{name} must be given for {dtype} values, where 0 is valid: try {name}={example}"
-            )
-        value = 0
+    if value is None and dtype.kind != "f":
+        example = False if dtype.kind == "b" else -1 if dtype.kind == "i" else np.iinfo(dtype).max
+        raise ValueError(f"{name} must be given for {dtype} values, where 0 is valid: try {name}={example}")
+    if value is None or (type(value) is int and value == 0):
+        return np.zeros(row_shape, dtype)
     given = to_host(name, value)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a number or a row of numbers, not {value!r}")

@@ -1,13 +1,11 @@
 """Paddle3D's voxelization operator."""
 
-import re
 from typing import Any
 
+from .. import _checks as checks
+from .._dispatch import backend_for
 from .._types import Array
-from ..ops.ragged import pad
 from ..ops.voxels import voxelize
-
-_NAMES = {"bounds": "point_cloud_range", "max_points": "max_num_points_in_voxel", "width": "max_voxels"}
 
 
 def hard_voxelize(
@@ -36,18 +34,24 @@ def hard_voxelize(
     >>> coords.tolist(), counts.tolist(), found.tolist()
     ([[0, 1, 2], [0, 0, 0]], [1, 0], [1])
     """
-    try:
-        if max_voxels is None:
-            raise TypeError("max_voxels must be an integer, not None")
-        found = voxelize(
-            points, voxel_size, point_cloud_range, max_points=max_num_points_in_voxel, max_voxels=max_voxels
+    max_points = checks.integer("max_num_points_in_voxel", max_num_points_in_voxel)
+    max_voxels = checks.integer("max_voxels", max_voxels)
+    bounds = checks.numbers(
+        "point_cloud_range", point_cloud_range, (6,), "six numbers (x0, y0, z0, x1, y1, z1)"
+    )
+    with backend_for(points=points) as backend:
+        xp = backend.xp
+        points = backend.take("points", points)
+        found = voxelize(points, voxel_size, bounds, max_points=max_points, max_voxels=max_voxels)
+        used, _, columns = found.points.shape
+        checks.output_fits(
+            backend, max_voxels * max_points * columns * found.points.itemsize, "lower max_voxels"
         )
-        used = len(found.counts)
-        voxels, coords, counts = (
-            pad(rows, [0, used], width=max_voxels, fill=0).values[0]
-            for rows in (found.points, found.coords[:, [2, 1, 0]], found.counts)
-        )
-    except (TypeError, ValueError) as error:
-        raise type(error)(re.sub(r"\w+", lambda word: _NAMES.get(word[0], word[0]), str(error))) from None
-    num_voxels = pad(found.counts[:0], [0, 0], width=1, fill=used).values[0]  # on the points' device
-    return voxels, coords, counts, num_voxels
+
+        def padded(rows: Array) -> Array:
+            result = xp.zeros((max_voxels, *rows.shape[1:]), rows.dtype)
+            result[:used] = rows
+            return backend.give(result)
+
+        num_voxels = backend.give(xp.full(1, used, found.counts.dtype))
+        return padded(found.points), padded(found.coords[:, ::-1]), padded(found.counts), num_voxels
