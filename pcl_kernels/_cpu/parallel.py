@@ -9,15 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 from .compiler import Compiled, helper, jit
-from .memory import fetch_add, pointer_to, value_at
+from .memory import fetch_add, pointer_into, pointer_to, value_at
 
 # Work is measured in rough nanoseconds on one core.
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
 MIN_CHUNK_WORK = 8_000  # a chunk must outweigh the atomic that claims it
 SLICE_WORK = 50_000_000  # Python regains control, and sees Ctrl-C, after this much
 CHUNKS_PER_THREAD = 8  # enough to even out unequal items and busy cores
+COUNTER_SPACING = 8  # int64s in a cache line
 
 # Numba's workqueue layer aborts when two threads enter it, and GNU OpenMP kills a forked child that does.
 # So one thread at a time holds this lock, the others work alone, and a child finds it taken for good.
@@ -27,19 +29,25 @@ if hasattr(os, "register_at_fork"):
 
 
 def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
-    def claim_chunks(start: int, stop: int, chunks: int, claimed: Any, shared_arguments: Any) -> None:
-        arguments = value_at(shared_arguments)
-        size = stop - start
-        chunk = fetch_add(claimed, 1)
-        while chunk < chunks:
-            body(start + size * chunk // chunks, start + size * (chunk + 1) // chunks, *arguments)
-            chunk = fetch_add(claimed, 1)
+    def claim_chunks(start: int, stop: int, thread: int, chunks: int, claimed: Any, shared: Any) -> None:
+        # A thread works through its own share before it helps the others. So from kernel to kernel it
+        # mostly gets the same rows, which its core's cache still holds.
+        arguments, size, threads = value_at(shared), stop - start, len(claimed)
+        for turn in range(threads):
+            owner = (thread + turn) % threads
+            counter = pointer_into(claimed, owner * COUNTER_SPACING)
+            chunk = fetch_add(counter, 1)
+            while chunk < chunks * (owner + 1) // threads:
+                body(start + size * chunk // chunks, start + size * (chunk + 1) // chunks, *arguments)
+                chunk = fetch_add(counter, 1)
 
     def drive(start: int, stop: int, threads: int, chunks: int, *arguments: Any) -> None:
-        # The threads share both by pointer: a prange loop cannot take tuples that hold tuples.
-        claimed, shared_arguments = pointer_to(0), pointer_to(arguments)
-        for _ in numba.prange(threads):
-            claim(start, stop, chunks, claimed, shared_arguments)
+        claimed = np.empty((threads, COUNTER_SPACING), np.int64)
+        for owner in range(threads):
+            claimed[owner, 0] = chunks * owner // threads
+        shared = pointer_to(arguments)  # a prange loop cannot take tuples that hold tuples
+        for thread in numba.prange(threads):
+            claim(start, stop, np.int64(thread), chunks, claimed, shared)
 
     # The name keeps each driver's symbols and cache entries apart from the others'.
     for function in (claim_chunks, drive):

@@ -9,7 +9,7 @@ from .._types import MAX, MEAN, MIN, RUN_LENGTH, Array
 from .compiler import Compiled, helper
 from .memory import prefetch, unsigned
 from .parallel import kernel
-from .simd import convert, load_some, select, splat, store_some
+from .simd import convert, load_some, select, splat, store, store_some
 
 WIDE_LANES = 32  # channels reduced at once, where a row has more than eight
 # Narrow rows are combined this many per turn of the inner loop. Most voxels then take one turn, which makes
@@ -111,7 +111,11 @@ def _reducer(operation: int, lanes: int) -> Compiled:
                     _prefetch_row(values, order, first + LOOK_AHEAD + ahead, wide)
             for channel in range(0, channels if wide else 1, lanes):
                 total = _fold_segment(Column(values, order, channel, zero), first, end, operation, batch)
-                store_some(out, segment * channels + channel, channels - channel, convert(total, out.dtype))
+                position, row = segment * channels + channel, convert(total, out.dtype)
+                if position + lanes <= stop * channels:  # later rows overwrite the excess: no slow masked store
+                    store(out, position, row)
+                else:
+                    store_some(out, position, channels - channel, row)
 
     reduce.__qualname__ = f"reduce_{operation}_{lanes}"
     return kernel(reduce)
