@@ -14,7 +14,7 @@ from .simd import convert, load_some, select, splat, store, store_some
 WIDE_LANES = 32  # channels reduced at once, where a row has more than eight
 # Narrow rows are combined this many per turn of the inner loop. Most voxels then take one turn, which makes
 # the branch predictable. With wide rows, the idle work would cost more than that saves.
-BATCH = 4
+BATCH = 3
 LOOK_AHEAD = 32  # rows between asking for one and reading it
 CACHED_BYTES = 8 * 2**20  # values larger than this are prefetched
 
@@ -43,26 +43,25 @@ def _row_at(order: Array | None, position: int) -> int:
 
 
 @helper
-def _read(column: Column, position: int, end: int, operation: int) -> Any:
-    """The row at ``position``. From ``end`` on, one that changes no total: zeros, or the last row again."""
+def _read(column: Column, position: int) -> Any:
     values, order, channel, zero = column
     channels = values.shape[1]
-    count = channels - channel
-    if operation not in (MIN, MAX):
-        count &= (position - end) >> 63
-    row = _row_at(order, min(position, end - 1))
-    return convert(load_some(values, row * channels + channel, count, zero), zero)
+    start = _row_at(order, position) * channels + channel
+    return convert(load_some(values, start, channels - channel, zero), zero)
 
 
 @helper
 def _fold_run(column: Column, first: int, end: int, operation: int, batch: int) -> Any:
-    total = column.zero
-    if operation in (MIN, MAX):
-        total = _read(column, first, end, operation)
+    total = _read(column, first) if operation in (MIN, MAX) else column.zero
     end = min(first + RUN_LENGTH, end)
     while True:
+        remaining = column.zero + (end - first)
         for offset in range(batch):
-            total = _combine(total, _read(column, first + offset, end, operation), operation)
+            # From the end on, a row changes no total: it is the last row again, or zeros in a sum.
+            row = _read(column, min(first + offset, end - 1) if offset else first)
+            if offset and operation not in (MIN, MAX):
+                row = select(remaining > offset, row, 0)
+            total = _combine(total, row, operation)
         first += batch
         if first >= end:
             return total
@@ -83,7 +82,10 @@ def _fold_segment(column: Column, first: int, end: int, operation: int, batch: i
 @helper
 def _prefetch_row(values: Array, order: Array | None, position: int, wide: bool) -> None:
     start = _row_at(order, position) * values.shape[1]
-    for channel in range(0, values.shape[1] if wide else 1, 64 // values.itemsize):
+    prefetch(values, start)
+    channel = 0
+    while wide and channel + 1 < values.shape[1]:
+        channel = min(channel + 64 // values.itemsize, values.shape[1] - 1)
         prefetch(values, start + channel)
 
 
@@ -112,8 +114,8 @@ def _reducer(operation: int, lanes: int) -> Compiled:
             for channel in range(0, channels if wide else 1, lanes):
                 total = _fold_segment(Column(values, order, channel, zero), first, end, operation, batch)
                 position, row = segment * channels + channel, convert(total, out.dtype)
-                if position + lanes <= stop * channels:  # later rows overwrite the excess: no slow masked store
-                    store(out, position, row)
+                if position + lanes <= stop * channels:  # a masked store is slow
+                    store(out, position, row)  # later rows overwrite the excess
                 else:
                     store_some(out, position, channels - channel, row)
 
