@@ -1,5 +1,8 @@
 """Move whole rows about. Rows are copied as bytes, so one compiled kernel serves every dtype."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from .._types import Array, HostArray
@@ -7,6 +10,7 @@ from .memory import copy_bytes, is_index, move_bytes, prefetch, unsigned
 from .parallel import kernel
 
 LOOK_AHEAD = 16  # rows between asking for a source row and copying it
+RECYCLED_BYTES = range(2**20, 31 * 2**20)  # larger blocks come from the system, already cleared
 _BYTE = np.dtype(np.uint8)
 
 
@@ -18,6 +22,22 @@ def as_bytes(array: Array) -> Array:
 def copy_cost(size: float) -> float:
     """The rough nanoseconds that copying ``size`` bytes takes."""
     return 1 + size / 16
+
+
+@kernel
+def _clear(start: int, stop: int, memory: Array) -> None:
+    for byte in range(unsigned(start), unsigned(stop)):
+        memory[byte] = 0
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros for a kernel to write among. Each thread clears its own share, and so has it in its cache."""
+    size = math.prod(shape) * dtype.itemsize
+    if size not in RECYCLED_BYTES:
+        return np.zeros(shape, dtype)
+    out = np.empty(shape, dtype)
+    _clear(size, as_bytes(out), cost=1 / 32)
+    return out
 
 
 @kernel

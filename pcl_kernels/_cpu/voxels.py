@@ -12,7 +12,7 @@ from .._types import Array, Grid, HostArray, Numbering
 from .compiler import helper, jit
 from .memory import copy_bytes, fetch_add, pointer_into, prefetch, unsigned
 from .parallel import kernel, serial_kernel
-from .rows import as_bytes, copy_cost
+from .rows import as_bytes, copy_cost, zeros
 from .sorting import place_rows
 from .voxel_keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
 
@@ -215,7 +215,7 @@ def _fill_voxels(
 
 def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:
     """Each voxel's earliest points, padded with zeros: (V, max_points, F)."""
-    out = np.zeros((len(numbering.counts), max_points, points.shape[1]), points.dtype)
+    out = zeros((len(numbering.counts), max_points, points.shape[1]), points.dtype)
     if out.size:
         arguments = as_bytes(points), numbering.point_to_voxel, numbering.ranks, max_points, as_bytes(out)
         _fill_voxels(len(points), *arguments, cost=copy_cost(points.strides[0]))
