@@ -6,7 +6,7 @@ from .._types import Array, HostArray, Survey
 from .compiler import jit
 from .memory import copy_bytes, unsigned
 from .parallel import kernel
-from .simd import load_column, select, splat, store
+from .simd import load_xyz, select, splat, store
 
 LANES = 8
 EXTENT_BLOCK = 4096  # points whose extent one item of the kernel finds
@@ -67,9 +67,7 @@ def _find_block_extents(start: int, stop: int, points: Array, extents: Array) ->
         low_x = low_y = low_z = infinity
         high_x = high_y = high_z = infinity * -1
         for row in range(block * EXTENT_BLOCK, min((block + 1) * EXTENT_BLOCK, len(points)), LANES):
-            x = load_column(points, row, 0, LANES)
-            y = load_column(points, row, 1, LANES)
-            z = load_column(points, row, 2, LANES)
+            x, y, z = load_xyz(points, row)
             finite = x * 0 + y * 0 + z * 0 == 0
             low_x, high_x = select(finite & (x < low_x), x, low_x), select(finite & (x > high_x), x, high_x)
             low_y, high_y = select(finite & (y < low_y), y, low_y), select(finite & (y > high_y), y, high_y)

@@ -18,6 +18,7 @@ import numba
 import numba.extending
 from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from .. import _types
 
@@ -83,6 +84,11 @@ def helper(function: Callable[..., Any]) -> Compiled:
     return numba.njit(
         error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
     )(function)
+
+
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for a CPU with this feature, such as "avx2"."""
+    return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
 def intrinsic(define: Callable[..., Any]) -> Compiled:

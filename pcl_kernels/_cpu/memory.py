@@ -1,6 +1,7 @@
 """Pointers, atomics, prefetches and byte copies for kernels, as LLVM IR that compiles for any CPU.
 
-Positions count an array's elements from its start, whatever its shape, and are not checked.
+Positions count an array's elements from its start, whatever its shape, and are not checked. A pointer serves
+wherever an array does, and compiles faster. It keeps nothing alive: take it from an argument, not a local.
 """
 
 from typing import Any
@@ -18,6 +19,8 @@ _INT32 = ir.IntType(32)
 
 def element_address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
     """Emit the address of an array's element."""
+    if isinstance(array_type, types.CPointer):
+        return builder.gep(array, [position])
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
 
 

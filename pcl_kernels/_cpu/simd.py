@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .compiler import intrinsic
+from .compiler import Compiled, intrinsic
 from .memory import element_address
 
 _INT32 = ir.IntType(32)
@@ -61,9 +61,16 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     return _repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of one of LLVM's own functions."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def pick(builder: Any, symbol: str, vector: Vector, left: Any, right: Any) -> Any:
+    """Emit ``left`` in the lanes where it is less (``<``) or greater (``>``), and ``right`` in the rest."""
+    compare = builder.fcmp_ordered if vector.is_float else builder.icmp_signed
+    return builder.select(compare(symbol, left, right), left, right)
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
@@ -133,6 +140,17 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(_: Any, lanes: Any) -> Any:
+    """The int32 vector 0, 1, 2 and so on."""
+    vector = Vector(types.int32, _count_lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(context.get_value_type(vector), list(range(vector.lanes)))
+
+    return vector(lanes), emit
+
+
+@intrinsic
 def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """``chosen`` in the lanes where ``mask`` holds, and ``otherwise``, a vector or a number, in the rest."""
 
@@ -144,14 +162,42 @@ def select(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen(mask, chosen, otherwise), emit
 
 
+def _define_function(name: str) -> Compiled:
+    def define(_: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return call(builder, f"llvm.{name}.{vector.llvm_suffix}", values[0].type, values[0])
+
+        return vector(vector), emit
+
+    return intrinsic(define)
+
+
+floor, absolute, square_root, bit_counts = map(_define_function, ("floor", "fabs", "sqrt", "ctpop"))
+
+
+def _define_extreme(symbol: str) -> Compiled:
+    def define(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return pick(builder, symbol, left, *values)
+
+        return left(left, left), emit
+
+    return intrinsic(define)
+
+
+# Of two vectors, lane by lane. Where either is NaN, they give the second.
+minimum, maximum = map(_define_extreme, "<>")
+
+
 @intrinsic
-def floor(_: Any, vector: Any) -> Any:
-    """Each lane rounded down."""
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """``left * right + addend``, fused where the CPU can: the one result here that differs between CPUs."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, f"llvm.floor.{vector.llvm_suffix}", values[0].type, values[0])
+        factor = _as_vector(context, builder, values[1], right, left)
+        return call(builder, f"llvm.fmuladd.{left.llvm_suffix}", factor.type, values[0], factor, values[2])
 
-    return vector(vector), emit
+    return left(left, right, left), emit
 
 
 @intrinsic
@@ -179,6 +225,27 @@ def _vector_address(context: Any, builder: Any, array: Any, values: Any, vector:
     return builder.bitcast(address, context.get_value_type(vector).as_pointer())
 
 
+def _load_first(context: Any, builder: Any, address: Any, count: Any, vector: Vector) -> Any:
+    mask, zeros = (
+        _first_lanes(builder, count, vector.lanes),
+        ir.Constant(context.get_value_type(vector), None),
+    )
+    return call(
+        builder, f"llvm.masked.load.{vector.llvm_suffix}.p0", zeros.type, address, _INT32(1), mask, zeros
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+    """A vector of the elements from ``position`` on."""
+    vector = Vector(array.dtype, _count_lanes(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_vector_address(context, builder, array, values, vector), align=1)
+
+    return vector(array, types.intp, lanes), emit
+
+
 @intrinsic
 def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
     """A vector of the ``count`` elements from ``position`` on, as many as fit, and then zeros."""
@@ -186,47 +253,59 @@ def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _vector_address(context, builder, array, values, vector)
-        mask = _first_lanes(builder, values[2], vector.lanes)
-        zeros = ir.Constant(context.get_value_type(vector), None)
-        name = f"llvm.masked.load.{vector.llvm_suffix}.p0"
-        return _call(builder, name, zeros.type, address, _INT32(1), mask, zeros)
+        return _load_first(context, builder, address, values[2], vector)
 
     return vector(array, types.intp, types.intp, lanes), emit
 
 
+def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes))
+
+
+def _transpose(builder: Any, quads: list[Any]) -> list[Any]:
+    """The first three columns of eight rows of four, by the shuffles that stay within half a register."""
+    rows = [_shuffle(builder, quads[row], quads[row + 4], list(range(8))) for row in range(4)]
+    front, back = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
+    xy, zw = ([_shuffle(builder, *pair, lanes) for pair in (rows[:2], rows[2:])] for lanes in (front, back))
+    first, second = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
+    return [_shuffle(builder, *xy, first), _shuffle(builder, *xy, second), _shuffle(builder, *zw, first)]
+
+
 @intrinsic
-def load_column(_: Any, matrix: Any, first_row: Any, column: Any, lanes: Any) -> Any:
-    """A vector of ``matrix[first_row:, column]``, in which the last row stands in for any past the end."""
-    vector = Vector(matrix.dtype, _count_lanes(lanes))
+def load_xyz(_: Any, points: Any, first_row: Any) -> Any:
+    """The first three columns of eight rows, as vectors. The last row stands in for any past the end."""
+    quad, result = Vector(points.dtype, 4), types.UniTuple(Vector(points.dtype, 8), 3)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, row, column_number, _ = values
+        array, first = values
         rows, columns = cgutils.unpack_tuple(
-            builder, context.make_array(matrix)(context, builder, array).shape
+            builder, context.make_array(points)(context, builder, array).shape
         )
-        last_row = builder.sub(rows, rows.type(1))
-        result = cgutils.alloca_once(builder, context.get_value_type(vector))
+        slots = [cgutils.alloca_once(builder, context.get_value_type(quad)) for _ in range(8)]
 
-        def read_lanes(clamp: bool) -> None:
-            filled = ir.Constant(context.get_value_type(vector), ir.Undefined)
-            for lane in range(vector.lanes):
-                source = builder.add(row, row.type(lane))
-                if clamp:
-                    source = builder.select(builder.icmp_signed("<", source, rows), source, last_row)
-                position = builder.add(builder.mul(source, columns), column_number)
-                element = builder.load(element_address(context, builder, matrix, array, position))
-                filled = builder.insert_element(filled, element, _INT32(lane))
-            builder.store(filled, result)
+        def address(row: Any) -> Any:
+            return _vector_address(context, builder, points, (array, builder.mul(row, columns)), quad)
 
-        fits = builder.icmp_signed("<=", builder.add(row, row.type(vector.lanes)), rows)
-        with builder.if_else(fits, likely=True) as (whole, partial):
-            with whole:
-                read_lanes(clamp=False)
-            with partial:
-                read_lanes(clamp=True)
-        return builder.load(result)
+        # A load of four may run into the next row, so there has to be one.
+        with builder.if_else(builder.icmp_signed("<", builder.add(first, first.type(8)), rows), True) as ways:
+            with ways[0]:
+                for lane, slot in enumerate(slots):
+                    builder.store(builder.load(address(builder.add(first, first.type(lane))), align=1), slot)
+            with ways[1]:
+                for lane, slot in enumerate(slots):
+                    row = pick(
+                        builder,
+                        "<",
+                        Vector(types.intp, 1),
+                        builder.add(first, first.type(lane)),
+                        builder.sub(rows, rows.type(1)),
+                    )
+                    builder.store(_load_first(context, builder, address(row), rows.type(3), quad), slot)
+        return context.make_tuple(
+            builder, result, _transpose(builder, [builder.load(slot) for slot in slots])
+        )
 
-    return vector(matrix, types.intp, types.intp, lanes), emit
+    return result(points, types.intp), emit
 
 
 @intrinsic
@@ -247,6 +326,6 @@ def store_some(_: Any, array: Any, position: Any, count: Any, vector: Any) -> An
         address = _vector_address(context, builder, array, values, vector)
         mask = _first_lanes(builder, values[2], vector.lanes)
         name = f"llvm.masked.store.{vector.llvm_suffix}.p0"
-        _call(builder, name, ir.VoidType(), values[3], address, _INT32(1), mask)
+        call(builder, name, ir.VoidType(), values[3], address, _INT32(1), mask)
 
     return types.void(array, types.intp, types.intp, Vector(array.dtype, vector.lanes)), emit

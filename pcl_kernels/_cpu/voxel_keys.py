@@ -4,19 +4,21 @@ A LiDAR sweeps through a voxel, or out of bounds, for several points at a time. 
 a sixth as many runs as points, and only the runs need to visit the hash table.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import Array, Grid, HostArray
 from .compiler import helper, jit
-from .memory import unsigned
+from .lanes import count_bits, mask_bits, store_chosen
+from .memory import move_bytes, unsigned
 from .parallel import kernel
-from .simd import convert, floor, load_column, select, splat, store
+from .simd import bit_counts, convert, floor, lane_numbers, load, load_xyz, select, splat, store
 
 LANES = 8
 BLOCK_ROWS = 1024  # a block's keys stay in the first-level cache
 OUT_OF_BOUNDS, NON_FINITE = -2, -3  # the keys of points in no cell
+NO_KEY = -1
 
 # A block is some rows of one cloud. It has room for a run per row, and for one more entry that says where
 # its last run ends. A final block likewise only says where the one before it ends.
@@ -43,25 +45,60 @@ def _cut_into_blocks(splits: HostArray, blocks: Array) -> int:
     return count
 
 
-@helper
-def _key_field(coordinate: Any, axis: int, frame: HostArray, layout: HostArray) -> tuple[Any, Any]:
-    """One axis's bits of the key, and whether the cell is within the grid on that axis."""
-    cell = floor((coordinate - frame[0, axis]) / frame[1, axis])
-    inside = (cell >= frame[2, axis]) & (cell < frame[3, axis])
-    number = convert(convert(select(inside, cell, 0), np.int32), np.int64)
-    return (number - layout[0, axis]) << layout[1, axis], inside
+class Axis(NamedTuple):
+    """A column of the grid's frame and layout, as values that stay in registers."""
+
+    lower: float
+    size: float
+    first_cell: float
+    end_cell: float
+    origin: int
+    shift: int
 
 
 @helper
-def _keys_from(points: Array, row: int, frame: HostArray, layout: HostArray) -> Any:
-    x = load_column(points, row, 0, LANES)
-    y = load_column(points, row, 1, LANES)
-    z = load_column(points, row, 2, LANES)
-    field_x, inside_x = _key_field(x, 0, frame, layout)
-    field_y, inside_y = _key_field(y, 1, frame, layout)
-    field_z, inside_z = _key_field(z, 2, frame, layout)
-    reason = select(x * 0 + y * 0 + z * 0 == 0, splat(OUT_OF_BOUNDS, LANES), NON_FINITE)
-    return select(inside_x & inside_y & inside_z, field_x | field_y | field_z, reason)
+def _axis_of(frame: HostArray, layout: HostArray, axis: int) -> Axis:
+    return Axis(
+        frame[0, axis], frame[1, axis], frame[2, axis], frame[3, axis], layout[0, axis], layout[1, axis]
+    )
+
+
+@helper
+def _key_field(coordinate: Any, axis: Axis, like: Any) -> tuple[Any, Any]:
+    """One axis's bits of the key, and whether the cell is within the grid on that axis; if not, they are junk."""
+    cell = floor((coordinate - axis.lower) / axis.size)
+    inside = (cell >= axis.first_cell) & (cell < axis.end_cell)
+    return (convert(convert(cell, np.int32), like) - axis.origin) << axis.shift, inside
+
+
+@helper
+def _find_keys(points: Array, first_row: int, end_row: int, axes: Any, like: Any, keys: Array) -> None:
+    """Write keys from position 1 on, working in the integers of the vector ``like``."""
+    for row in range(first_row, end_row, LANES):
+        x, y, z = load_xyz(points, row)
+        field_x, inside_x = _key_field(x, axes[0], like)
+        field_y, inside_y = _key_field(y, axes[1], like)
+        field_z, inside_z = _key_field(z, axes[2], like)
+        reason = select(x * 0 * y * z == 0, like + OUT_OF_BOUNDS, NON_FINITE)
+        key = select(inside_x & inside_y & inside_z, field_x | field_y | field_z, reason)
+        store(keys, 1 + row - first_row, convert(key, np.int64))
+
+
+@helper
+def _mark_runs(keys: Array, count: int, first_run: int, starts: Array, numbers: Array) -> int:
+    """List where the keys after the first change, and give each its run's number. Returns the runs."""
+    up_to_own_lane = (splat(np.int32(2), LANES) << lane_numbers(LANES)) - 1
+    found = 0
+    for first in range(0, count, 32):
+        changes = (
+            mask_bits(load(keys, first + 1, 32) != load(keys, first, 32)) & (1 << min(count - first, 32)) - 1
+        )
+        store_chosen(starts, found, lane_numbers(32) + first, changes)
+        for lane in range(0, 32, LANES):
+            earlier = first_run + found + count_bits(changes & (1 << lane) - 1)
+            store(numbers, first + lane, bit_counts(up_to_own_lane & changes >> lane) + (earlier - 1))
+        found += count_bits(changes)
+    return found
 
 
 @kernel
@@ -76,21 +113,23 @@ def _find_runs(
     run_starts: Array,
     run_of_point: Array,
 ) -> None:
-    keys: Array = np.empty(BLOCK_ROWS, np.int64)
+    keys: Array = np.empty(1 + BLOCK_ROWS, np.int64)
+    keys[0] = NO_KEY
+    starts, numbers = np.empty(BLOCK_ROWS, np.int32), np.empty(BLOCK_ROWS, np.int32)
+    axes = _axis_of(frame, layout, 0), _axis_of(frame, layout, 1), _axis_of(frame, layout, 2)
     for block in range(start, stop):
         first_row, end_row = blocks[block].first_row, blocks[block + 1].first_row
-        for row in range(first_row, end_row, LANES):
-            store(keys, row - first_row, _keys_from(points, row, frame, layout))
-
-        # Every row writes itself as the next run, which is kept only if its key is a change.
-        next_run, last_key = blocks[block].first_run, -1
-        for row in range(first_row, end_row):
-            key = keys[unsigned(row - first_row)]
-            runs[unsigned(next_run)].key, run_starts[unsigned(next_run)] = key, row
-            next_run += key != last_key
-            run_of_point[unsigned(row)] = next_run - 1
-            last_key = key
-        run_starts[next_run], blocks[block].end_run = end_row, next_run
+        if layout[1, 2] + layout[2, 2] < 32:
+            _find_keys(points, first_row, end_row, axes, splat(np.int32(0), LANES), keys)
+        else:
+            _find_keys(points, first_row, end_row, axes, splat(np.int64(0), LANES), keys)
+        first_run, count = blocks[block].first_run, end_row - first_row
+        runs_here = _mark_runs(keys, count, first_run, starts, numbers)
+        move_bytes(run_of_point, first_row, numbers, 0, 4 * count)
+        for run in range(runs_here):
+            run_starts[unsigned(first_run + run)] = first_row + starts[run]
+            runs[unsigned(first_run + run)].key = keys[np.uint32(1 + starts[run])]
+        run_starts[first_run + runs_here], blocks[block].end_run = end_row, first_run + runs_here
 
 
 def find_runs(
