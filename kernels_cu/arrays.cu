@@ -3,15 +3,6 @@
 // Values are mapped to unsigned ranks in the same order, and a minimum is kept as the maximum of the
 // inverted ranks, so that every result starts from zeroed memory and needs only atomicMax.
 
-constexpr u64 SIGN_BIT = 1ull << 63;
-
-__device__ inline u64 rank_of(i64 value) { return u64(value) ^ SIGN_BIT; }
-
-__device__ inline u64 rank_of(double value) {
-  const u64 bits = __double_as_longlong(value);
-  return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
-}
-
 // result: the inverted rank of the lowest value, the rank of the highest, and the number of descents.
 template <class Integer>
 __global__ void survey(const Integer* __restrict__ values, i64 count, u64* result) {

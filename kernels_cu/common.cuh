@@ -1,5 +1,5 @@
 // Shared by every .cu file. The launcher prepends it, with the constants that Python defines:
-// BLOCK, RUN_LENGTH, and the operations SUM, MEAN, MIN and MAX.
+// BLOCK, and those of _types.py.
 
 typedef long long i64;
 typedef unsigned int u32;
@@ -27,6 +27,16 @@ __device__ inline i64 segment_of(const i64* splits, i64 count, i64 row) {
   return low;
 }
 
+// Ranks are unsigned, and in the same order as their values.
+constexpr u64 SIGN_BIT = 1ull << 63;
+
+__device__ inline u64 rank_of(i64 value) { return u64(value) ^ SIGN_BIT; }
+
+__device__ inline u64 rank_of(double value) {
+  const u64 bits = __double_as_longlong(value);
+  return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+}
+
 // Arithmetic with the CPU's bits. CuPy compiles with subnormal floats flushed to zero and with multiplies
 // fused into adds; neither applies to inline PTX, and doubles are never flushed.
 namespace exact {
@@ -46,6 +56,26 @@ __device__ inline float divide(float a, float b) {
   asm("div.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
   return result;
 }
+__device__ inline float multiply(float a, float b) {
+  float result;
+  asm("mul.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float smaller(float a, float b) {
+  float result;
+  asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float larger(float a, float b) {
+  float result;
+  asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+__device__ inline float square_root(float a) {
+  float result;
+  asm("sqrt.rn.f32 %0, %1;" : "=f"(result) : "f"(a));
+  return result;
+}
 __device__ inline float round_down(float a) {
   float result;
   asm("cvt.rmi.f32.f32 %0, %1;" : "=f"(result) : "f"(a));
@@ -54,6 +84,10 @@ __device__ inline float round_down(float a) {
 __device__ inline double add(double a, double b) { return __dadd_rn(a, b); }
 __device__ inline double subtract(double a, double b) { return __dsub_rn(a, b); }
 __device__ inline double divide(double a, double b) { return __ddiv_rn(a, b); }
+__device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); }
+__device__ inline double smaller(double a, double b) { return fmin(a, b); }
+__device__ inline double larger(double a, double b) { return fmax(a, b); }
+__device__ inline double square_root(double a) { return __dsqrt_rn(a); }
 __device__ inline double round_down(double a) { return floor(a); }
 __device__ inline i64 add(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
 __device__ inline u64 add(u64 a, u64 b) { return a + b; }
@@ -79,7 +113,19 @@ __device__ inline bool less(float a, float b) { return convert<double>(a) < conv
 
 }  // namespace exact
 
-// ---- Collectives: every thread of the block must call them.
+// ---- Collectives: every thread of the warp, or of the block, must call them.
+
+template <class Unsigned>
+__device__ Unsigned warp_max(Unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(Unsigned) == 4) return __reduce_max_sync(ALL_LANES, value);
+  else
+#endif
+  {
+    for (int step = 1; step < WARP; step *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
+    return value;
+  }
+}
 
 template <class T>
 struct Scan {
@@ -116,7 +162,7 @@ __device__ inline void block_add(u64* target, u32 value) {
 // Raise `*target` to the largest of the block's values, with one atomic.
 __device__ inline void block_raise(u64* target, u64 value) {
   __shared__ u64 warp_maxima[WARP];
-  for (int step = 1; step < WARP; step *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
+  value = warp_max(value);
   __syncthreads();  // a previous call may still be reading
   if (lane_number() == 0) warp_maxima[threadIdx.x / WARP] = value;
   __syncthreads();

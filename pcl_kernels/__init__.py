@@ -7,8 +7,12 @@ device. Neither backend is loaded until a function needs it.
 from . import compat
 from .dataset import VoxelDataset, voxelize_dataset
 from .io import Cloud, read
+from .ops.edges import InvertedNeighbors, KnnGradients, invert_neighbors, knn_backward
 from .ops.grid import PRESETS, grid_positions, grid_shape, to_dense, voxel_centers
+from .ops.index import Index
+from .ops.neighbors import NeighborList, Neighbors, knn, radius_count, radius_search
 from .ops.ragged import Packed, Padded, batch_ids, gather, pack, pad, segment_reduce
+from .ops.sampling import Sample, farthest_point_sample
 from .ops.voxels import (
     Downsampled,
     Dropped,
@@ -28,18 +32,30 @@ __all__ = [
     "Cloud",
     "Downsampled",
     "Dropped",
+    "Index",
+    "InvertedNeighbors",
+    "KnnGradients",
+    "NeighborList",
+    "Neighbors",
     "Packed",
     "Padded",
+    "Sample",
     "VoxelDataset",
     "VoxelMap",
     "Voxels",
     "batch_ids",
     "compat",
+    "farthest_point_sample",
     "gather",
     "grid_positions",
     "grid_shape",
+    "invert_neighbors",
+    "knn",
+    "knn_backward",
     "pack",
     "pad",
+    "radius_count",
+    "radius_search",
     "read",
     "sample_scan",
     "segment_reduce",

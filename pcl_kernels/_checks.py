@@ -1,5 +1,6 @@
 """Every check of an argument: each returns it in the form that the primitives trust, or raises."""
 
+import math
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._dispatch import Backend, backend_for, to_host
-from ._types import MAX_ROWS, Array, HostArray
+from ._types import MAX_NORM, MAX_ROWS, Array, HostArray
 
 _PYTHON_NUMBERS = frozenset((int, float))
 _ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system about
@@ -56,6 +57,34 @@ def numbers(name: str, value: Any, lengths: Collection[int], expected: str) -> t
     return items
 
 
+def distance(name: str, value: Any) -> float:
+    """A number from 0 to infinity."""
+    items = plain_numbers(name, value)
+    if len(items) != 1 or not items[0] >= 0:
+        raise ValueError(f"{name} must be one number, 0 or more, not {value!r}")
+    return math.inf if items[0] > sys.float_info.max else float(items[0])
+
+
+def norm(name: str, value: Any) -> int:
+    """1, 2, or MAX_NORM for infinity."""
+    items = () if isinstance(value, str) else plain_numbers(name, value)
+    if items not in ((1,), (2,), (math.inf,)):
+        raise ValueError(f"{name} must be 1, 2 or np.inf, not {value!r}")
+    return MAX_NORM if items[0] == math.inf else int(items[0])
+
+
+def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
+    """A count or a row number for each cloud, on the host, from one for all or one for each."""
+    array = to_host(name, value)
+    if array.ndim == 0:
+        return np.full(clouds, integer(name, value, minimum=0), np.int64)
+    array = integers(backend_for(), name, array)
+    if array.shape != (clouds,):
+        raise ValueError(f"{name} must be an integer, or {clouds} of them, one per cloud, not {array.shape}")
+    in_range(backend_for(), name, array, 0, MAX_ROWS)
+    return array.astype(np.int64)
+
+
 def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
     """A grid's size along each of ``length`` axes."""
     sizes = numbers(name, value, (length,), f"{length} positive integers")
@@ -87,11 +116,56 @@ def points(backend: Backend, name: str, value: Array) -> Array:
     if array.ndim != 2 or array.shape[1] < 3:
         hint = "; for a batch, pass pack(clouds) as points and splits" if array.ndim == 3 else ""
         raise ValueError(f"{name} must have shape (N, 3 or more), not {array.shape}{hint}")
+    return _as_floats(name, array)
+
+
+def _as_floats(name: str, array: Array) -> Array:
     if array.dtype.kind == "f":
         return array if array.itemsize > 2 else array.astype(np.float32)
     if array.dtype.kind == "b":
         raise TypeError(f"{name} must hold floats or integers, not booleans")
     return array.astype(np.float64)
+
+
+def coordinates(backend: Backend, name: str, value: Array, all_columns: bool, *, like: Array = None) -> Array:
+    """Contiguous float32 or float64 rows in which every column is an axis, as many as ``like`` has if given."""
+    array = rows(backend, name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, 3) if like is None else like[:0]
+    if array.ndim != 2 or not array.shape[1]:
+        hint = "; for a batch, pass pack(clouds) as points and splits" if array.ndim == 3 else ""
+        raise ValueError(f"{name} must have shape (N, D), with a row per point, not {array.shape}{hint}")
+    columns = array.shape[1]
+    if like is not None and columns != like.shape[1]:
+        hint = f": pass {name}[:, :{like.shape[1]}]" if columns > like.shape[1] else ""
+        raise ValueError(f"{name} has {columns} columns, but the points have {like.shape[1]}{hint}")
+    if columns > 3 and not all_columns:
+        raise ValueError(
+            f"{name} has {columns} columns, and each would count as a coordinate, even intensity: "
+            f"pass {name}[:, :3], or all_columns=True to work in {columns} dimensions"
+        )
+    return _as_floats(name, array)
+
+
+def floats(backend: Backend, name: str, value: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """A contiguous array of this shape, converted to a float ``dtype``, or for None as points are."""
+    array = rows(backend, name, value)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    with np.errstate(over="ignore"):
+        return _as_floats(name, array) if dtype is None else array.astype(dtype, copy=False)
+
+
+def attributes(backend: Backend, name: str, value: Array, shape: tuple[int, ...]) -> Array:
+    """A contiguous array of any plain dtype whose shape starts with ``shape``, with those axes made one."""
+    array = backend.take(name, value)
+    if array.dtype.hasobject or not array.itemsize:
+        raise TypeError(f"{name} must be an array of fixed-size values, not of {array.dtype}")
+    if array.shape[: len(shape)] != shape:
+        raise ValueError(
+            f"{name} must have a row per index, in a shape that starts {shape}, not {array.shape}"
+        )
+    return backend.kernels.contiguous(array).reshape(math.prod(shape), *array.shape[len(shape) :])
 
 
 def _whole(name: str, array: Array) -> Array:

@@ -45,8 +45,8 @@ class Backend:
         return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
 
     def give(self, array: Array) -> Array:
-        """A result as the kind of array that came in."""
-        return array if self._torch is None else self._torch.from_dlpack(array)
+        """A result as the kind of array that came in. None stays None."""
+        return array if self._torch is None or array is None else self._torch.from_dlpack(array)
 
     def _convert(self, name: str, value: Array) -> Array:
         if array_api_compat.is_torch_array(value):

@@ -14,6 +14,14 @@ MAX_ROWS = 2**31 - 1  # indices are int32
 RUN_LENGTH = 256
 SUM, MEAN, MIN, MAX = range(4)
 
+# Both backends put a tree's points in one order, which an unsorted radius search exposes. The finite points
+# of a cloud are sorted stably by the Morton code of their cell in the cube around them. A crowd, which is
+# more than a leaf of points that share a code and are not all that was sorted, is then sorted in its own cube.
+LEAF_SIZE = 32
+CURVE_AXES = 16  # the first axes, which alone make up the code
+MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted points fit in 63 bits
+MAX_NORM = 0  # stands for the norm inf
+
 
 class Grid(NamedTuple):
     """How a point finds its cell, and how a cell is packed into a 63-bit key."""
@@ -41,3 +49,16 @@ class Survey(NamedTuple):
     lowest: int
     highest: int
     ascending: bool
+
+
+class Search(NamedTuple):
+    """How neighbours are measured. Distances of norm 2 are squared here, and all fit the points' dtype."""
+
+    norm: int  # 1, 2 or MAX_NORM
+    take_root: bool = False  # of the distances that are returned
+    limit: float = float("inf")  # a point any farther is no neighbour
+    floor: float = 0.0  # nearer points count as this far, so that the lowest rows among them win
+
+    def is_plain(self, dimensions: int) -> bool:
+        """Whether this is the usual search, which has kernels of its own."""
+        return self.norm == 2 and dimensions == 3 and self.floor == 0

@@ -64,7 +64,7 @@ class Backend:
             return type(result)(*map(self.get, result, result._fields))
         if isinstance(result, tuple):
             return tuple(map(self.get, result))
-        if isinstance(result, int):
+        if result is None or isinstance(result, int):
             return result
         assert type(result) is (np.ndarray if name == "splits" else self.xp.ndarray)
         return result if isinstance(result, np.ndarray) else result.get()

@@ -100,3 +100,78 @@ def segment_reduce(values, row_splits, reduce):
 def voxel_reduce(values, cells, reduce):
     groups = [np.flatnonzero(cells.point_to_voxel == voxel) for voxel in range(len(cells.counts))]
     return reduce_groups(values, groups, reduce)
+
+
+def _distances(points, query, norm):
+    """From one query, summed axis by axis, with no root; NaN to and from a missing point."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(points - query)
+        total = np.zeros(len(points), points.dtype)
+        for gap in gaps.T:
+            total = np.maximum(total, gap) if norm == np.inf else total + (gap * gap if norm == 2 else gap)
+    return np.where(np.isfinite(points).all(1) & np.isfinite(query).all(), total, np.nan)
+
+
+def _ranked(points, queries, norm, splits, query_splits):
+    """For each query, the rows of its cloud's finite points and their distances, nearest first."""
+    if queries is None:
+        queries, query_splits = points, splits
+    if splits is None:
+        splits, query_splits = [0, len(points)], [0, len(queries)]
+    for (first, end), span in zip(itertools.pairwise(splits), itertools.pairwise(query_splits), strict=True):
+        for query in queries[slice(*span)]:
+            distances = _distances(points[first:end], query, norm)
+            order = np.argsort(distances, kind="stable")[: np.count_nonzero(distances == distances)]
+            yield first + order, distances[order]
+
+
+def knn(points, k, *, queries=None, norm=2, squared=False, splits=None, query_splits=None):
+    shape = len(points if queries is None else queries), k
+    indices, distances = np.full(shape, -1, np.int32), np.full(shape, np.inf, points.dtype)
+    for query, (rows, lengths) in enumerate(_ranked(points, queries, norm, splits, query_splits)):
+        indices[query, : len(rows)], distances[query, : len(rows)] = rows[:k], lengths[:k]
+    return pk.Neighbors(indices, np.sqrt(distances) if norm == 2 and not squared else distances)
+
+
+def radius_search(
+    points, radius, *, queries=None, max_neighbors=None, norm=2, squared=False, splits=None, query_splits=None
+):
+    """With ``sort=True``."""
+    radius = points.dtype.type(radius)
+    indices, distances, row_splits = [], [], [0]
+    for rows, lengths in _ranked(points, queries, norm, splits, query_splits):
+        near = np.flatnonzero(lengths <= (radius * radius if norm == 2 else radius))[:max_neighbors]
+        indices += list(rows[near])
+        distances += list(np.sqrt(lengths[near]) if norm == 2 and not squared else lengths[near])
+        row_splits.append(len(indices))
+    return pk.NeighborList(
+        np.array(indices, np.int32), np.array(row_splits), np.array(distances, points.dtype)
+    )
+
+
+def farthest_point_sample(points, n, *, start=0, splits=None):
+    splits = [0, len(points)] if splits is None else splits
+    samples, sample_splits = [], [0]
+    wishes = np.broadcast_to(n, len(splits) - 1), np.broadcast_to(start, len(splits) - 1)
+    for (first, end), wanted, row in zip(itertools.pairwise(splits), *wishes, strict=True):
+        cloud = points[first:end]
+        nearest = np.where(np.isfinite(cloud).all(1), np.inf, -1)
+        for _ in range(min(wanted, np.count_nonzero(nearest > 0))):
+            while nearest[row] < 0:
+                row = (row + 1) % len(cloud)
+            samples.append(first + row)
+            nearest = np.fmin(nearest, _distances(cloud, cloud[row], 2))
+            nearest[row] = -1
+            row = nearest.argmax()
+        sample_splits.append(len(samples))
+    return pk.Sample(np.array(samples, np.int32), np.array(sample_splits))
+
+
+def invert_neighbors(indices, row_splits, num_points, attributes=None):
+    edges = sorted((target, edge) for edge, target in enumerate(indices) if target >= 0)
+    targets, order = np.array(edges, np.int64).reshape(-1, 2).T
+    sources = np.repeat(np.arange(len(row_splits) - 1, dtype=np.int32), np.diff(row_splits))
+    target_splits = np.searchsorted(targets, np.arange(num_points + 1))
+    return pk.InvertedNeighbors(
+        sources[order], target_splits, None if attributes is None else attributes[order]
+    )

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from .memory import fetch_add, pointer_into, pointer_to, value_at
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
 MIN_CHUNK_WORK = 8_000  # a chunk must outweigh the atomic that claims it
 SLICE_WORK = 50_000_000  # Python regains control, and sees Ctrl-C, after this much
+MAX_SLICE_GROWTH = 16  # a few quick items say little about the rest
 CHUNKS_PER_THREAD = 8  # enough to even out unequal items and busy cores
 COUNTER_SPACING = 8  # int64s in a cache line
 
@@ -26,6 +28,11 @@ COUNTER_SPACING = 8  # int64s in a cache line
 _thread_pool = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+
+def thread_count() -> int:
+    """The most threads that a kernel can have."""
+    return int(numba.config.NUMBA_NUM_THREADS)
 
 
 def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
@@ -90,19 +97,27 @@ def kernel(function: Callable[..., None]) -> Compiled:
     """Turn ``function(start, stop, *arguments)`` into a parallel call ``(count, *arguments, cost=...)``.
 
     The function handles the items ``start`` to ``stop``, and its result must not depend on how
-    ``range(count)`` is cut up. ``cost`` is the time of one item in rough nanoseconds.
+    ``range(count)`` is cut up. ``cost`` is the time of one item in rough nanoseconds. Where that depends on
+    the data, ``worst_cost`` sizes the first slice, and the time that each slice takes sizes the next.
     """
     body = jit(function)
     driver = _make_driver(body, function)
 
     @functools.wraps(function)
-    def run(count: int, *arguments: Any, cost: float) -> None:
-        if count * cost < MIN_PARALLEL_WORK:
+    def run(count: int, *arguments: Any, cost: float, worst_cost: float = 0) -> None:
+        if count * cost < MIN_PARALLEL_WORK and count * worst_cost < SLICE_WORK:
             body(0, count, *arguments)
             return
-        step = max(int(SLICE_WORK / cost), numba.config.NUMBA_NUM_THREADS)
-        for start in range(0, count, step):
-            _run_slice(body, driver, start, min(start + step, count), cost, arguments)
+        start, expected = 0, max(cost, worst_cost)
+        while start < count:
+            stop = min(start + max(int(SLICE_WORK / expected), thread_count()), count)
+            began = time.perf_counter_ns()
+            _run_slice(body, driver, start, stop, cost, arguments)
+            if worst_cost:
+                expected = max(
+                    cost, (time.perf_counter_ns() - began) / (stop - start), expected / MAX_SLICE_GROWTH
+                )
+            start = stop
 
     return run
 

@@ -8,19 +8,14 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .._types import MAX, MEAN, MIN, RUN_LENGTH, SUM
+from .. import _types
 
 BLOCK = 256  # threads per block, unless a kernel asks for another number
 OPTIONS = ("--std=c++17",)
 SOURCES: list["Source"] = []
 
-_SHARED_CONSTANTS = {
-    "BLOCK": BLOCK,
-    "RUN_LENGTH": RUN_LENGTH,
-    "SUM": SUM,
-    "MEAN": MEAN,
-    "MIN": MIN,
-    "MAX": MAX,
+_SHARED_CONSTANTS = {"BLOCK": BLOCK} | {
+    name: value for name, value in vars(_types).items() if type(value) is int
 }
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "i64", "uint64": "u64"}
 
@@ -33,20 +28,21 @@ def _read(name: str) -> str:
 
 
 class Source:
-    """A ``.cu`` file, with the integer constants that it shares with Python. It compiles on first use."""
+    """A ``.cu`` file, its headers, and the integer constants that Python gives it. It compiles on first use."""
 
-    def __init__(self, name: str, **constants: int) -> None:
+    def __init__(self, name: str, *headers: str, **constants: int) -> None:
         self.name = name
+        self._files = ("common.cuh", *headers, name)
         self.expressions: list[str] = []
         self._constants = _SHARED_CONSTANTS | constants
         SOURCES.append(self)
 
     def code(self) -> str:
-        """The whole text. The header is prepended, because CuPy's cache does not look inside includes."""
+        """The whole text. Headers are prepended, because CuPy's cache does not look inside includes."""
         constants = "".join(
             f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in self._constants.items()
         )
-        return constants + _read("common.cuh") + _read(self.name)
+        return constants + "".join(map(_read, self._files))
 
     @functools.cached_property
     def module(self) -> Any:
@@ -57,15 +53,17 @@ class Source:
         self.expressions.append(name)
         return Kernel(self, name, block)
 
-    def template(self, name: str, instances: Iterable[Any]) -> dict[Any, "Kernel"]:
+    def template(self, name: str, instances: Iterable[Any], *, block: int = BLOCK) -> dict[Any, "Kernel"]:
         """A kernel for each instance: a dtype, a C++ argument, or a tuple of them."""
-        return {instance: self.kernel(f"{name}<{_spell(instance)}>") for instance in instances}
+        return {instance: self.kernel(f"{name}<{_spell(instance)}>", block=block) for instance in instances}
 
 
 def _spell(instance: Any) -> str:
     if isinstance(instance, tuple):
         return ", ".join(map(_spell, instance))
-    return _C_TYPES[instance.name] if isinstance(instance, np.dtype) else str(instance)
+    if isinstance(instance, np.dtype):
+        return _C_TYPES[instance.name]
+    return str(instance).lower() if isinstance(instance, bool) else str(instance)
 
 
 def dtypes(*names: str) -> tuple[np.dtype[Any], ...]:

@@ -1,5 +1,5 @@
 """Our operators in other libraries' argument order, shapes and padding."""
 
-from . import paddle
+from . import open3d, paddle, pytorch3d
 
-__all__ = ["paddle"]
+__all__ = ["open3d", "paddle", "pytorch3d"]

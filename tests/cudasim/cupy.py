@@ -10,7 +10,7 @@ __all__ = ["RawModule", "cuda", "ndarray"]
 
 _CREATION = "array asarray asnumpy arange empty zeros ones full empty_like zeros_like full_like"
 _FUNCTIONS = """
-    ascontiguousarray broadcast_to concatenate stack take where
+    ascontiguousarray broadcast_to concatenate copyto stack take where
     abs clip floor isfinite isnan maximum minimum sqrt
     all any count_nonzero cumsum diff max min sum
 """

@@ -1,0 +1,283 @@
+"""Each query's nearest neighbours, by comparing it with every point.
+
+A tile of queries first gets a lower bound on its distance to each block of eight points, from a loop that
+keeps everything in registers. Only the blocks that this cannot rule out are then measured, exactly as the tree
+measures them. For norm 2 in many dimensions the bound comes from dot products, at a third of the arithmetic.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from .._types import Array, HostArray, Search
+from .compiler import Compiled, has_feature, helper, jit
+from .distances import Boxes, Metric, add_axis, to_points
+from .lanes import mask_bits
+from .memory import pointer_into, unsigned
+from .parallel import kernel
+from .shortlist import (
+    Neighbors,
+    Shortlist,
+    collect,
+    copy_neighbors,
+    keep_nearest,
+    room_for_candidates,
+    shortlist_of,
+    write_row,
+)
+from .simd import lane_numbers, load, minimum, multiply_add, splat, store
+
+BLOCK = 8  # points
+TILE_BYTES = 192 if has_feature("avx512f") else 96  # three registers; by four points, that makes twelve sums
+SCAN_LANES = 32
+MIN_PRODUCT_DIMENSIONS = 8
+
+
+class Blocks(NamedTuple):
+    """A batch in blocks of rows, each stored by axis. A missing row, or one past its cloud's end, is NaN."""
+
+    coordinates: Array  # (blocks, D, width)
+    places: Array  # (blocks, 2): each block's cloud and first row
+    splits: Array  # of the blocks, by cloud
+
+
+class Products(NamedTuple):
+    """Blocks as the dot products need them, or empty arrays."""
+
+    centred: Array
+    squares: Array  # (blocks, width): each row's squared length, less its share of the rounding error
+
+
+@jit
+def _lay_out(points: Array, splits: HostArray, width: int) -> Blocks:
+    block_splits: Array = np.zeros(len(splits), np.int64)
+    for cloud in range(len(splits) - 1):
+        block_splits[cloud + 1] = (
+            block_splits[cloud] + (splits[cloud + 1] - splits[cloud] + width - 1) // width
+        )
+    count, dimensions = block_splits[-1], points.shape[1]
+    coordinates, places = np.empty((count, dimensions, width), points.dtype), np.empty((count, 2), np.int64)
+    for cloud in range(len(splits) - 1):
+        for block in range(block_splits[cloud], block_splits[cloud + 1]):
+            first = splits[cloud] + (block - block_splits[cloud]) * width
+            places[block, 0], places[block, 1] = cloud, first
+            for lane in range(width):
+                row, present = unsigned(min(first + lane, len(points) - 1)), first + lane < splits[cloud + 1]
+                for axis in range(dimensions):
+                    present &= np.isfinite(points[row, axis])
+                for axis in range(dimensions):
+                    coordinates[unsigned(block), axis, lane] = points[row, axis] if present else np.nan
+    return Blocks(coordinates, places, block_splits)
+
+
+@jit
+def _find_centres(blocks: Blocks) -> Array:
+    """A point amid each cloud: the mean of each block's first row."""
+    centres: Array = np.zeros((len(blocks.splits) - 1, blocks.coordinates.shape[1]))
+    for cloud in range(len(centres)):
+        for axis in range(centres.shape[1]):
+            total, count = 0.0, 0
+            for block in range(blocks.splits[cloud], blocks.splits[cloud + 1]):
+                value = blocks.coordinates[block, axis, 0]
+                total, count = (total + value, count + 1) if value == value else (total, count)
+            centres[cloud, axis] = total / max(count, 1)
+    return centres
+
+
+@kernel
+def _centre(start: int, stop: int, blocks: Blocks, centres: Array, factor: float, out: Products) -> None:
+    """Prepare for ``|p|² + |q|² - 2 p·q``, shrunk so that it cannot exceed the distance as it is measured.
+
+    Centring, the products and the measurement each err by a few units of the last place for each axis,
+    relative to ``|p|² + |q|²``. A row so large that a sum might overflow gets the bound -inf.
+    """
+    _, dimensions, width = blocks.coordinates.shape
+    limits = np.finfo(blocks.coordinates.dtype)
+    for block in range(start, stop):
+        for lane in range(width):
+            square = 0.0
+            for axis in range(dimensions):
+                value = blocks.coordinates[block, axis, lane] - centres[blocks.places[block, 0], axis]
+                out.centred[block, axis, lane], square = value * factor, square + value * value
+            out.squares[block, lane] = (
+                square * (1 - (3 * dimensions + 16) * np.float64(limits.eps)) - limits.tiny
+            )
+            if not square < limits.max / 16 and not np.isnan(blocks.coordinates[block, 0, lane]):
+                out.centred[block, :, lane], out.squares[block, lane] = 0, -np.inf
+
+
+@helper
+def _product_bounds(
+    tile: Any, tile_squares: Any, points: Any, squares: Any, dimensions: int, width: int
+) -> Any:
+    """The least bound from each query of a tile to four points."""
+    first, second = tile_squares + squares[0], tile_squares + squares[1]
+    third, fourth = tile_squares + squares[2], tile_squares + squares[3]
+    for axis in range(dimensions):
+        queries, at = load(tile, axis * width, tile_squares), axis * BLOCK
+        first, second = (
+            multiply_add(queries, points[at], first),
+            multiply_add(queries, points[at + 1], second),
+        )
+        third, fourth = (
+            multiply_add(queries, points[at + 2], third),
+            multiply_add(queries, points[at + 3], fourth),
+        )
+    return first, second, third, fourth
+
+
+@helper
+def _direct_bounds(tile: Any, zero: Any, points: Any, metric: Metric, width: int) -> Any:
+    """The distances from each query of a tile to two points."""
+    first = second = zero * -1
+    for axis in range(metric.dimensions):
+        queries = load(tile, axis * width, zero)
+        first = add_axis(first, queries - points[axis * BLOCK], metric.norm)
+        second = add_axis(second, queries - points[axis * BLOCK + 1], metric.norm)
+    return first, second
+
+
+@helper
+def _bound_block(data: Any, tile: int, block: int, metric: Metric, zero: Any) -> Any:
+    points, point_products, queries, query_products = data
+    dimensions, width, least = metric.dimensions, queries.coordinates.shape[2], zero + np.inf
+    if len(point_products.squares):
+        own = pointer_into(query_products.centred, tile * dimensions * width)
+        own_squares = load(query_products.squares, tile * width, zero)
+        for lane in range(0, BLOCK, 4):
+            four = pointer_into(point_products.centred, block * dimensions * BLOCK + lane)
+            squares = pointer_into(point_products.squares, block * BLOCK + lane)
+            first, second, third, fourth = _product_bounds(own, own_squares, four, squares, dimensions, width)
+            least = minimum(first, minimum(second, minimum(third, minimum(fourth, least))))
+        return least
+    own = pointer_into(queries.coordinates, tile * dimensions * width)
+    for lane in range(0, BLOCK, 2):
+        two = pointer_into(points.coordinates, block * dimensions * BLOCK + lane)
+        first, second = _direct_bounds(own, zero, two, metric, width)
+        least = minimum(first, minimum(second, least))
+    return least
+
+
+@helper
+def _capacity(k: int) -> int:
+    """The candidates to collect before the bound is tightened."""
+    return 4 * k + 64
+
+
+@helper
+def _tighten(shortlist: Shortlist, count: int, k: int) -> tuple[int, float]:
+    """Keep the nearest ``k`` candidates. Returns their number, and the distance that another has to match."""
+    count = keep_nearest(shortlist, count, k)
+    copy_neighbors(shortlist.nearest, count, shortlist.found)
+    return count, np.float64(shortlist.nearest.distances[k - 1]) if count == k else np.inf
+
+
+@helper
+def _kth_bound(bounds: Any, blocks: int, k: int, shortlist: Shortlist) -> float:
+    count, cut, first = 0, np.inf, 0
+    while first < blocks:
+        values = load(bounds, first, SCAN_LANES)
+        count = collect(
+            shortlist.found, count, values, lane_numbers(SCAN_LANES) + first, mask_bits(values < cut)
+        )
+        first += SCAN_LANES
+        if count > _capacity(k) or first >= blocks:
+            count, cut = _tighten(shortlist, count, k)
+    return cut
+
+
+@helper
+def _search(
+    points: Blocks, cloud: int, point: Boxes, metric: Metric, bounds: Any, k: int, shortlist: Any
+) -> int:
+    """Measure the ``k`` most promising blocks, and then any other that their points cannot rule out."""
+    first_block, blocks = points.splits[cloud], points.splits[cloud + 1] - points.splits[cloud]
+    zero, promising = splat(points.coordinates.dtype.type(0), BLOCK), np.inf
+    if blocks > 2 * k:
+        promising = _kth_bound(bounds, blocks, k, shortlist)
+    count, cut = 0, np.inf
+    for stage in range(2):
+        for first in range(0, blocks, SCAN_LANES):
+            values = load(bounds, first, SCAN_LANES)
+            chosen = mask_bits((values > promising) & (values <= cut) if stage else values <= promising)
+            while chosen:
+                block, chosen = first_block + first + trailing_zeros(chosen), chosen & chosen - 1
+                eight = pointer_into(points.coordinates, block * metric.dimensions * BLOCK)
+                distances = to_points(metric, point, Boxes(eight, eight, BLOCK), zero)
+                rows = lane_numbers(BLOCK) + points.places[block, 1]
+                count = collect(shortlist.found, count, distances, rows, mask_bits(distances <= cut))
+                if count > _capacity(k):
+                    count, cut = _tighten(shortlist, count, k)
+        count, cut = _tighten(shortlist, count, k)
+    return count
+
+
+@functools.cache
+def _comparer(width: int) -> Compiled:
+    @helper
+    def compare_tile(tile: int, data: Any, request: Any, bounds: Array, room: Any, results: Any) -> None:
+        (points, _, queries, _), (search, k, row_width, query_splits) = data, request
+        cloud, first_row = queries.places[tile, 0], queries.places[tile, 1]
+        first_block, blocks = points.splits[cloud], points.splits[cloud + 1] - points.splits[cloud]
+        metric, shortlist = Metric(search.norm, queries.coordinates.shape[1], 0.0), shortlist_of(room)
+        zero, lanes = splat(bounds.dtype.type(0), width), min(width, query_splits[cloud + 1] - first_row)
+        for block in range(blocks):
+            store(
+                bounds,
+                width * bounds.shape[1],
+                _bound_block(data, tile, first_block + block, metric, zero) if blocks > 2 * k else zero,
+            )
+            for lane in range(lanes):
+                bounds[lane, block] = bounds[width, lane]
+        out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
+        for lane in range(lanes):
+            own, own_bounds = (
+                pointer_into(queries.coordinates, tile * metric.dimensions * width + lane),
+                pointer_into(bounds, lane * bounds.shape[1]),
+            )
+            store(own_bounds, blocks, splat(bounds.dtype.type(np.nan), SCAN_LANES))
+            count = (
+                0
+                if np.isnan(own[0])
+                else _search(points, cloud, Boxes(own, own, width), metric, own_bounds, k, shortlist)
+            )
+            first = (first_row + lane) * row_width
+            write_row(shortlist.nearest, count, search.take_root, out, first, first + row_width)
+
+    def compare(start: int, stop: int, data: Any, request: Any, most_blocks: int, results: Any) -> None:
+        # A row for each query, of a length that keeps them apart in the cache, and a last one for a vector.
+        bounds = np.empty((width + 1, most_blocks // 32 * 32 + 80), results[0].dtype)
+        room = room_for_candidates(bounds, _capacity(request[1]) + SCAN_LANES)
+        for tile in range(start, stop):
+            compare_tile(tile, data, request, bounds, room, results)
+
+    compare.__qualname__ = f"compare_{width}"
+    return kernel(compare)
+
+
+def _prepare_products(blocks: Blocks, centres: Array | None, factor: float) -> Products:
+    coordinates = blocks.coordinates[: 0 if centres is None else None]
+    count, dimensions, width = coordinates.shape
+    products = Products(np.empty_like(coordinates), np.empty((count, width), coordinates.dtype))
+    if count:
+        _centre(count, blocks, centres, factor, products, cost=dimensions * width)
+    return products
+
+
+def compare_all(
+    points: Array, splits: HostArray, queries: Array, query_splits: HostArray, search: Search, k: int
+) -> tuple[Array, Array]:
+    """What ``find_nearest`` gives for a search with no limit or floor, and no ``row_splits``."""
+    width, dimensions = TILE_BYTES // points.itemsize, points.shape[1]
+    blocks, tiles = _lay_out(points, splits, BLOCK), _lay_out(queries, query_splits, width)
+    centres = _find_centres(blocks) if search.norm == 2 and dimensions >= MIN_PRODUCT_DIMENSIONS else None
+    data = blocks, _prepare_products(blocks, centres, 1.0), tiles, _prepare_products(tiles, centres, -2.0)
+
+    indices, distances = np.empty(len(queries) * k, np.int32), np.empty(len(queries) * k, points.dtype)
+    most_blocks = int((blocks.splits[1:] - blocks.splits[:-1]).max(initial=1))
+    request = search, min(k, most_blocks * BLOCK), k, query_splits
+    cost = width * (most_blocks * dimensions / 4 + 200 + 10 * k)
+    _comparer(width)(len(tiles.places), data, request, most_blocks, (distances, indices), cost=cost)
+    return indices, distances

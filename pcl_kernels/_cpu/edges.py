@@ -1,0 +1,151 @@
+"""Neighbour lists as edges: turn them round, measure them, and differentiate their lengths."""
+
+import numpy as np
+
+from .._types import MAX_NORM, Array, Search
+from .compiler import helper, jit
+from .memory import is_index, unsigned
+from .parallel import kernel, thread_count
+from .rows import gather_rows
+
+MIN_PART = 2**14  # edges worth a thread and a histogram of their own
+MAX_PART = 2**24  # so that Ctrl-C lands
+
+
+@kernel
+def _count_targets(start: int, stop: int, targets: Array, cuts: Array, counts: Array) -> None:
+    for part in range(start, stop):
+        own = counts[part]
+        own[:] = 0
+        for edge in range(unsigned(cuts[part]), unsigned(cuts[part + 1])):
+            if is_index(targets[edge], len(own)):
+                own[np.uint32(targets[edge])] += 1
+
+
+@jit
+def _allot(counts: Array, row_splits: Array) -> None:
+    """Turn each part's count of each target into the position of its first such edge."""
+    row_splits[0] = total = 0
+    for target in range(counts.shape[1]):
+        for part in range(len(counts)):
+            counts[part, target], total = total, total + counts[part, target]
+        row_splits[target + 1] = total
+
+
+@kernel
+def _scatter_edges(
+    start: int, stop: int, edges: tuple[Array, ...], positions: Array, out: tuple[Array, Array]
+) -> None:
+    (targets, row_splits, cargo, cuts, first_rows), (sources, moved) = edges, out
+    for part in range(start, stop):
+        own, row, first = positions[part], first_rows[part], cuts[part]
+        while first < cuts[part + 1]:
+            end = min(row_splits[row + 1], cuts[part + 1])
+            for edge in range(unsigned(first), unsigned(end)):
+                if is_index(targets[edge], len(own)):
+                    target = np.uint32(targets[edge])
+                    position = np.uint32(own[target])
+                    own[target], sources[position] = position + 1, row
+                    if len(cargo):
+                        moved[position] = cargo[edge]
+            row, first = row + 1, end
+
+
+def invert_edges(
+    targets: Array, row_splits: Array, num_targets: int, attributes: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """Sort edges stably by their int32 target, leaving out those whose target is out of range.
+
+    Returns each one's int32 source, which is its segment of ``row_splits``; the targets' row splits; and each
+    one's row of ``attributes``.
+    """
+    count = len(targets)
+    parts = max(min(max(thread_count(), count // MAX_PART), count // max(num_targets, MIN_PART)), 1)
+    cuts, cost = np.arange(parts + 1) * count // parts, count / parts
+    positions, target_splits = np.empty((parts, num_targets), np.int32), np.empty(num_targets + 1, np.int64)
+    _count_targets(parts, targets, cuts, positions, cost=cost)
+    _allot(positions, target_splits)
+
+    # An attribute of four bytes travels with its edge. For any other, the edge's number does.
+    travels = attributes is not None and attributes.nbytes == 4 * count
+    cargo = (
+        np.frombuffer(attributes, np.int32)
+        if travels
+        else np.arange(count * (attributes is not None), dtype=np.int32)
+    )
+    sources = np.empty(target_splits[-1], np.int32)
+    result = np.empty((len(sources), *attributes.shape[1:]), attributes.dtype) if travels else None
+    moved = (
+        np.frombuffer(result, np.int32) if travels else np.empty(len(sources) * (len(cargo) > 0), np.int32)
+    )
+    edges = targets, row_splits, cargo, cuts, row_splits.searchsorted(cuts, "right") - 1
+    _scatter_edges(parts, edges, positions, (sources, moved), cost=2 * cost)
+    if attributes is not None and not travels:
+        result = gather_rows(attributes, moved, np.zeros(attributes.shape[1:], attributes.dtype))
+    return sources, target_splits, result
+
+
+@helper
+def _scale_gaps(gaps: Array, grad: float, search: Search) -> None:
+    """Turn the differences between a query and a point into ``grad`` times the slopes of their distance."""
+    zero = gaps.dtype.type(0)
+    if search.norm == 2:
+        factor = grad + grad
+        if search.take_root:
+            square = zero
+            for gap in gaps:
+                square += gap * gap
+            factor = grad / np.sqrt(square) if square else zero
+        for axis in range(len(gaps)):
+            gaps[axis] *= factor
+        return
+    widest, width = -1, zero
+    for axis in range(len(gaps)):
+        widest, width = (axis, abs(gaps[axis])) if abs(gaps[axis]) > width else (widest, width)
+    for axis in range(len(gaps)):
+        gaps[axis] = zero if search.norm == MAX_NORM and axis != widest else grad if gaps[axis] > 0 else -grad
+
+
+@kernel
+def _find_slopes(
+    start: int,
+    stop: int,
+    grad: Array,
+    points: Array,
+    queries: Array,
+    indices: Array,
+    search: Search,
+    out: Array,
+) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        for place in range(indices.shape[1]):
+            row, gaps = indices[query, place], out[query, place]
+            for axis in range(len(gaps)):
+                gaps[axis] = queries[query, axis] - points[unsigned(row), axis] if row >= 0 else 0
+            if row >= 0:
+                _scale_gaps(gaps, grad[query, place], search)
+
+
+def edge_slopes(grad: Array, points: Array, queries: Array, indices: Array, search: Search) -> Array:
+    """``grad`` times the gradient of each distance with respect to its query: (Q, k, D), and 0 for index -1."""
+    out = np.empty((*indices.shape, points.shape[1]), points.dtype)
+    _find_slopes(len(out), grad, points, queries, indices, search, out, cost=1 + 2 * out[:1].size)
+    return out
+
+
+@kernel
+def _find_lengths(start: int, stop: int, points: Array, queries: Array, indices: Array, out: Array) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        for place in range(indices.shape[1]):
+            row, square = indices[query, place], out.dtype.type(0)
+            for axis in range(points.shape[1] if row >= 0 else 0):
+                gap = queries[query, axis] - points[unsigned(row), axis]
+                square += gap * gap
+            out[query, place] = square
+
+
+def edge_lengths(points: Array, queries: Array, indices: Array) -> Array:
+    """The squared distance of norm 2 for each of (Q, k) indices, and 0 for index -1."""
+    out = np.empty(indices.shape, points.dtype)
+    _find_lengths(len(out), points, queries, indices, out, cost=1 + indices.shape[1] * points.shape[1])
+    return out

@@ -1,0 +1,222 @@
+"""The search tree: Morton cells with tight boxes, eight to a node, down to leaves of at most 32 points.
+
+An entry is one of a node's eight slots, and stands for a run of the sorted points. Its number is
+``node * FANOUT + slot``. Slots are filled from the last to the first, so that when a node's entries are pushed
+on a stack they come off in curve order. An unused slot is a leaf with no points, in a box turned inside out.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from .._types import LEAF_SIZE, MAX_ROWS, Array, HostArray
+from .compiler import helper, jit
+from .curve import sort_along_curve
+from .distances import Boxes
+from .lanes import largest, mask_bits, smallest
+from .memory import pointer_into
+from .parallel import kernel
+from .simd import lane_numbers, load, maximum, select, splat
+
+FANOUT = 8
+START, SIZE, CHILD, LOWEST_ROW = range(4)  # an entry's fields
+FIELDS = 4
+
+
+class Tree(NamedTuple):
+    """A tree for each cloud of a batch."""
+
+    coordinates: Array  # (D, n + LEAF_SIZE), in curve order
+    rows: Array
+    boxes: Array  # (nodes, D, 2, FANOUT): the lower and upper corners
+    entries: Array  # (nodes * FANOUT, FIELDS) int32
+    roots: Array  # each cloud's first node
+    leaves: Array  # (L, 2) int32, in curve order: each leaf's entry and cloud
+    sizes: HostArray  # each cloud's finite points
+    missing: Array  # the other rows
+    depth: int
+
+
+class View(NamedTuple):
+    """A tree as its kernels see it: pointers, and vectors of zeros that give each operation its width."""
+
+    coordinates: Any
+    stride: int
+    dimensions: int
+    rows: Any
+    boxes: Any
+    entries: Any
+    node_zeros: Any
+    leaf_zeros: Any
+
+
+class Entry(NamedTuple):
+    start: int
+    size: int
+    child: int  # a node; or for a leaf, which has none, its own number among the leaves, inverted
+    lowest_row: int
+
+
+@helper
+def view_of(coordinates: Array, rows: Array, boxes: Array, entries: Array, dimensions: int) -> View:
+    """The view of a tree's first four fields, with ``dimensions`` as a constant if the caller has it as one."""
+    zero = coordinates.dtype.type(0)
+    return View(
+        pointer_into(coordinates, 0),
+        coordinates.shape[1],
+        dimensions,
+        pointer_into(rows, 0),
+        pointer_into(boxes, 0),
+        pointer_into(entries, 0),
+        splat(zero, FANOUT),
+        splat(zero, LEAF_SIZE),
+    )
+
+
+@helper
+def entry_at(tree: View, entry: int) -> Entry:
+    fields = pointer_into(tree.entries, entry * FIELDS)
+    return Entry(np.int64(fields[START]), np.int64(fields[SIZE]), np.int64(fields[CHILD]), fields[LOWEST_ROW])
+
+
+@helper
+def boxes_from(tree: View, entry: int) -> Boxes:
+    """The boxes of an entry and of those after it in its node."""
+    low = pointer_into(tree.boxes, (entry & -FANOUT) * 2 * tree.dimensions + (entry & FANOUT - 1))
+    return Boxes(low, pointer_into(low, FANOUT), 2 * FANOUT)
+
+
+@helper
+def points_from(tree: View, position: int) -> Boxes:
+    """The points from a position on."""
+    first = pointer_into(tree.coordinates, position)
+    return Boxes(first, first, tree.stride)
+
+
+@helper
+def _split_position(heights: Array, first: int, end: int) -> int:
+    """The highest border among more than a leaf of points; or near their middle, if they share one cell."""
+    last_load = end - LEAF_SIZE
+    highest = load(heights, last_load, LEAF_SIZE)
+    for position in range(first + 1, last_load, LEAF_SIZE):
+        highest = maximum(highest, load(heights, position, LEAF_SIZE))
+    height = largest(highest)
+    if height == 0:
+        return first + (end - first + LEAF_SIZE - 1) // (2 * LEAF_SIZE) * LEAF_SIZE
+    position = first + 1
+    while True:
+        found = mask_bits(load(heights, position, LEAF_SIZE) == height)
+        if found:
+            return position + trailing_zeros(found)
+        position = min(position + LEAF_SIZE, last_load)
+
+
+@helper
+def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -> None:
+    """Cut some points into a node's entries, by splitting the largest part again and again."""
+    cuts[0], cuts[1], parts = first, end, 1
+    while parts < FANOUT:
+        best = 0  # a size, and in the low bits its part
+        for part in range(parts):
+            best = max(best, (cuts[part + 1] - cuts[part]) * FANOUT + part)
+        widest = best % FANOUT
+        if best // FANOUT <= LEAF_SIZE:
+            break
+        for part in range(parts, widest, -1):
+            cuts[part + 1] = cuts[part]
+        cuts[widest + 1] = _split_position(heights, cuts[widest], cuts[widest + 2])
+        parts += 1
+    for part in range(FANOUT):
+        start, stop = cuts[min(part, parts)], cuts[min(part + 1, parts)]
+        entry = node[FANOUT - 1 - part]
+        entry[START], entry[SIZE], entry[CHILD], entry[LOWEST_ROW] = start, stop - start, -1, MAX_ROWS
+
+
+@jit
+def _grow(
+    heights: Array, splits: HostArray, entries: Array, roots: Array, leaves: Array
+) -> tuple[int, int, int]:
+    """Make the nodes, depth first. Returns the numbers of nodes and leaves, and the depth."""
+    cuts: Array = np.empty(FANOUT + 1, np.int64)
+    path: Array = np.empty(len(entries) // FANOUT, np.int32)  # the entry in hand at each depth
+    nodes = leaf_count = depth = 0
+    for cloud in range(len(roots)):
+        roots[cloud], level, first, end = nodes, -1, splits[cloud], splits[cloud + 1]
+        while True:
+            _fill_node(heights, first, end, cuts, entries[nodes * FANOUT :])
+            nodes, level = nodes + 1, level + 1
+            path[level], depth = nodes * FANOUT, max(depth, level + 1)
+            while level >= 0:
+                entry = path[level] = path[level] - 1
+                level -= entry % FANOUT == 0
+                first, size = entries[entry, START], entries[entry, SIZE]
+                if size > LEAF_SIZE:
+                    entries[entry, CHILD], end = nodes, first + size
+                    break
+                entries[entry, CHILD], leaves[leaf_count, 0], leaves[leaf_count, 1] = (
+                    ~leaf_count,
+                    entry,
+                    cloud,
+                )
+                leaf_count += size > 0
+            else:
+                break
+    return nodes, leaf_count, depth
+
+
+@kernel
+def _bound_leaves(
+    start: int, stop: int, coordinates: Array, rows: Array, boxes: Array, entries: Array
+) -> None:
+    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
+    for entry in range(start, stop):
+        leaf, box = entry_at(tree, entry), boxes_from(tree, entry)
+        if leaf.child >= 0:
+            continue
+        used = lane_numbers(LEAF_SIZE) < leaf.size
+        entries[entry, LOWEST_ROW] = smallest(select(used, load(rows, leaf.start, used), MAX_ROWS))
+        for axis in range(tree.dimensions):
+            values = load(coordinates, axis * tree.stride + leaf.start, used)
+            box.low[axis * box.stride] = smallest(select(used, values, np.inf))
+            box.high[axis * box.stride] = largest(select(used, values, -np.inf))
+
+
+@jit
+def _bound_nodes(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
+    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
+    for entry in range(len(entries) - 1, -1, -1):  # children come after their parents
+        first_child = entry_at(tree, entry).child * FANOUT
+        if first_child < 0:
+            continue
+        box, parts = boxes_from(tree, entry), boxes_from(tree, first_child)
+        for at in range(0, tree.dimensions * box.stride, box.stride):
+            box.low[at], box.high[at] = (
+                smallest(load(parts.low, at, FANOUT)),
+                largest(load(parts.high, at, FANOUT)),
+            )
+        for child in range(first_child, first_child + FANOUT):
+            entries[entry, LOWEST_ROW] = min(entries[entry, LOWEST_ROW], entries[child, LOWEST_ROW])
+
+
+def worst_cost(tree: Tree) -> float:
+    """The rough nanoseconds that a leaf of queries takes if the tree rules nothing out."""
+    return float(LEAF_SIZE * tree.coordinates.size / 4)
+
+
+def build_tree(points: Array, splits: HostArray) -> Tree:
+    """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
+    coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)
+    count, clouds = len(heights), len(splits) - 1
+    # A node with nodes below it is full, and one without has more than a leaf of points.
+    most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
+    entries, roots = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty(clouds, np.int32)
+    leaves = np.empty((count + 1, 2), np.int32)
+    nodes, leaf_count, depth = _grow(heights, finite_splits, entries, roots, leaves)
+
+    boxes = np.empty((nodes, len(coordinates), 2, FANOUT), points.dtype)
+    arrays = coordinates, rows, boxes, entries[: nodes * FANOUT].copy()
+    _bound_leaves(nodes * FANOUT, *arrays, cost=6 * len(coordinates))
+    _bound_nodes(*arrays)
+    sizes = finite_splits[1:] - finite_splits[:-1]
+    return Tree(*arrays, roots, leaves[:leaf_count].copy(), sizes, missing, depth)

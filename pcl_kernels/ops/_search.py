@@ -1,0 +1,133 @@
+"""The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import Backend
+from .._types import MAX_ROWS, Array, HostArray, Search
+
+METHODS = ("auto", "tree", "brute")
+# A tree pays for itself once each point or query would meet more others than this by brute force.
+CPU_BRUTE_PAIRS_PER_ROW = 64
+# On a GPU its launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
+GPU_BRUTE_PAIRS, GPU_BRUTE_CLOUD = 2**27, 2**13
+# A tree rules out little unless a cloud has 2 ** (D + this) points.
+TREE_SPARE_BITS = 5
+
+
+class Batch:
+    """Checked points and their splits, with a tree that is built when it is first needed."""
+
+    def __init__(self, kernels: Any, points: Array, splits: HostArray) -> None:
+        self._kernels = kernels
+        self.points = points
+        self.splits = splits
+
+    @functools.cached_property
+    def tree(self) -> Any:
+        return self._kernels.build_tree(self.points, self.splits)
+
+    @property
+    def has_tree(self) -> bool:
+        return "tree" in vars(self)
+
+    @functools.cached_property
+    def widened(self) -> "Batch":
+        return Batch(self._kernels, self.points.astype(np.float64), self.splits)
+
+
+def check_points(backend: Backend, points: Array, splits: Array | None, all_columns: bool) -> Batch:
+    """The arguments ``points`` and ``splits``."""
+    points = checks.coordinates(backend, "points", points, all_columns)
+    return Batch(backend.kernels, points, checks.splits("splits", splits, len(points)))
+
+
+def check_queries(
+    backend: Backend, batch: Batch, queries: Array | None, query_splits: Array | None
+) -> tuple[Batch, Batch]:
+    """The points and the queries, in one precision. Without ``queries``, the points are both."""
+    if queries is None:
+        if query_splits is not None:
+            raise ValueError(
+                "query_splits was given without queries; for the points themselves, splits is enough"
+            )
+        return batch, batch
+    queries = checks.coordinates(backend, "queries", queries, True, like=batch.points)
+    asking = Batch(backend.kernels, queries, checks.splits("query_splits", query_splits, len(queries)))
+    if len(asking.splits) != len(batch.splits):
+        given = "none was given" if query_splits is None else f"it has {len(asking.splits) - 1}"
+        raise ValueError(
+            f"query_splits must have as many clouds as the points, {len(batch.splits) - 1}, but {given}"
+        )
+    return match_precision(batch, asking)
+
+
+def match_precision(batch: Batch, queries: Batch) -> tuple[Batch, Batch]:
+    """Both, in the wider of their precisions."""
+    if queries.points.dtype == batch.points.dtype:
+        return batch, queries
+    return (batch.widened, queries) if batch.points.itemsize == 4 else (batch, queries.widened)
+
+
+def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = np.float64) -> Search:
+    """The arguments that say how to measure, with the radius rounded to the points' ``dtype``."""
+    norm, limit = checks.norm("norm", norm), checks.distance("radius", radius)
+    if limit < math.inf:
+        with np.errstate(over="ignore", under="ignore"):
+            rounded = np.dtype(dtype).type(limit)
+            limit = float(rounded * rounded if norm == 2 else rounded)
+    return Search(norm, norm == 2 and not squared, limit, 0.0)
+
+
+def suits_tree(batch: Batch) -> bool:
+    """Whether the clouds are large enough, for their dimensions, that a tree helps to find the nearest."""
+    dimensions = batch.points.shape[1]
+    return dimensions <= 3 or len(batch.points) >> dimensions + TREE_SPARE_BITS >= len(batch.splits) - 1
+
+
+def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:
+    if not suits_tree(batch):
+        return True
+    sizes = batch.splits[1:] - batch.splits[:-1]
+    pairs = int(sizes @ (queries.splits[1:] - queries.splits[:-1]))
+    if backend.gpu is not None:
+        return pairs <= GPU_BRUTE_PAIRS and sizes.max(initial=0) <= GPU_BRUTE_CLOUD
+    return not batch.has_tree and pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
+
+
+def nearest(
+    backend: Backend, batch: Batch, queries: Batch, search: Search, k: Any, method: Any
+) -> tuple[Array, Array]:
+    """The (Q, k) indices and distances of the nearest points."""
+    k, method, count = checks.integer("k", k), checks.choice("method", method, METHODS), len(queries.points)
+    checks.output_fits(backend, count * k * (4 + batch.points.itemsize), "lower k, or pass fewer queries")
+    if method == "brute" or (method == "auto" and _prefers_brute_force(backend, batch, queries)):
+        found = backend.kernels.compare_all(
+            batch.points, batch.splits, queries.points, queries.splits, search, k
+        )
+    else:
+        found = backend.kernels.find_nearest(batch.tree, queries.tree, search, k, None, count * k)
+    return found[0].reshape(count, k), found[1].reshape(count, k)
+
+
+def within(
+    backend: Backend, batch: Batch, queries: Batch, search: Search, max_neighbors: Any, sort: bool
+) -> tuple[Array, Array, Array]:
+    """The indices, row splits and distances of the points within the search's limit."""
+    kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
+    counts = kernels.count_within(batch.tree, queries.tree, search, cap)
+    row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
+    backend.xp.cumsum(counts, dtype=np.int64, out=row_splits[1:])
+    longest, total = (kernels.survey(counts).highest, int(row_splits[-1])) if len(counts) else (0, 0)
+
+    remedy = f"the radius gives {total:,} pairs; lower it, or {'pass' if max_neighbors is None else 'lower'} max_neighbors"
+    if total > MAX_ROWS:
+        raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, but {remedy}")
+    checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)
+    find = kernels.find_nearest if sort or max_neighbors is not None else kernels.list_within
+    indices, distances = find(batch.tree, queries.tree, search, max(longest, 1), row_splits, total)
+    return indices, row_splits, distances

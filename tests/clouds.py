@@ -1,0 +1,60 @@
+"""Seeded clouds of the kinds that trouble a search."""
+
+import numpy as np
+import pytest
+
+
+def _uniform(rng, shape):
+    return rng.random(shape)
+
+
+def _lattice(rng, shape):
+    """Ties at every distance, and repeated points."""
+    return rng.integers(0, 7, shape) / 8
+
+
+def _copies(rng, shape):
+    """A few points, each far more often than fills a leaf."""
+    return rng.random((3, shape[1]))[rng.integers(0, 3, shape[0])]
+
+
+def _line(rng, shape):
+    return rng.random((shape[0], 1)) * rng.random(shape[1])
+
+
+def _nested(rng, shape):
+    """Clusters within clusters, each too small for the last one's cells, down to where squares underflow."""
+    return rng.random(shape) * 10.0 ** rng.choice([0, -8, -16, -21, -24, -40], (shape[0], 1))
+
+
+def _outliers(rng, shape):
+    """So far apart that float32 distances tie, or overflow."""
+    return rng.random(shape) * rng.choice(
+        [1, 1e4, 1e9, 3e38, -3e38], (shape[0], 1), p=[0.8, 0.05, 0.05, 0.05, 0.05]
+    )
+
+
+def _holes(rng, shape):
+    points = rng.random(shape)
+    rows = np.flatnonzero(rng.random(shape[0]) < 0.2)
+    points[rows, rng.integers(0, shape[1], len(rows))] = rng.choice([np.nan, np.inf, -np.inf], len(rows))
+    points[:1] = np.nan
+    return points
+
+
+def _far_from_the_origin(rng, shape):
+    return rng.random(shape) + 5e6
+
+
+KINDS = [_uniform, _lattice, _copies, _line, _nested, _outliers, _holes, _far_from_the_origin]
+each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__[1:])
+
+
+def make(kind, rng, rows, dimensions=3, dtype=np.float32):
+    return kind(rng, (rows, dimensions)).astype(dtype)
+
+
+def awkward(rng, rows, dimensions=3, dtype=np.float32):
+    """Ties, copies and missing rows among ordinary points."""
+    kinds = (_uniform, _lattice, _copies, _holes)
+    return rng.permutation(np.concatenate([make(kind, rng, rows // 4, dimensions, dtype) for kind in kinds]))

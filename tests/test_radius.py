@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+import pcl_kernels as pk
+from tests import clouds, naive
+from tests.support import assert_same, each_golden, random_splits
+
+
+def _sorted_by(found, *keys):
+    queries = np.repeat(np.arange(len(found.row_splits) - 1), np.diff(found.row_splits))
+    order = np.lexsort((found.indices, *keys, queries))
+    return pk.NeighborList(found.indices[order], found.row_splits, found.distances[order])
+
+
+def _check_every_form(backend, points, radius, **options):
+    expected = naive.radius_search(points, radius, **options)
+    options["all_columns"] = True
+    assert_same(backend.run(pk.radius_search, points, radius, sort=True, **options), expected)
+    unsorted = backend.run(pk.radius_search, points, radius, **options)
+    assert_same(_sorted_by(unsorted), _sorted_by(expected))
+    assert_same(unsorted, pk.radius_search(points, radius, **options))  # the CPU's order
+    counts = backend.run(pk.radius_count, points, radius, **options)
+    assert_same(counts, np.diff(expected.row_splits).astype(np.int32))
+
+
+@each_golden("fixed_radius_search")
+def test_open3ds_results(backend, golden):
+    batch = {"splits": golden["points_row_splits"], "query_splits": golden["queries_row_splits"]}
+    norm = {"L2": 2, "Linf": np.inf}[str(golden["metric"])]
+    found = backend.run(
+        pk.radius_search,
+        golden["points"],
+        golden["radius"],
+        queries=golden["queries"],
+        norm=norm,
+        squared=True,
+        **batch,
+    )
+    if golden["ignore_query_point"]:
+        kept = found.distances > 0
+        row_splits = np.concatenate([[0], kept.cumsum()])[found.row_splits]
+        found = pk.NeighborList(found.indices[kept], row_splits, found.distances[kept])
+    expected = pk.NeighborList(*(golden[f"neighbors_{name}"] for name in ("index", "row_splits", "distance")))
+    found, expected = _sorted_by(found), _sorted_by(expected)
+    assert_same((found.indices, found.row_splits), (expected.indices, expected.row_splits))
+    # Open3D fuses its multiplies and adds.
+    np.testing.assert_allclose(
+        found.distances, expected.distances, rtol=0, atol=1e-6 * expected.distances.max()
+    )
+
+
+@clouds.each_kind
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_kind_of_cloud_agrees_with_the_reference(backend, rng, kind, dtype):
+    points = clouds.make(kind, rng, 1200, 3, dtype)
+    _check_every_form(backend, points, 0.25, queries=points[:8])
+
+
+@clouds.each_kind
+def test_dense_queries_agree_with_the_reference(cpu, rng, kind):
+    _check_every_form(cpu, clouds.make(kind, rng, 500), 0.125)
+
+
+@pytest.mark.parametrize("norm", [1, 2, np.inf])
+@pytest.mark.parametrize(("dimensions", "radius"), [(1, 0.02), (2, 0.125), (5, 0.5), (20, 0.75)])
+def test_any_dimension_and_norm_in_a_batch(backend, rng, norm, dimensions, radius):
+    points, queries = (clouds.awkward(rng, rows, dimensions) for rows in (600, 20))
+    batch = {"splits": random_splits(rng, 600, 3), "query_splits": random_splits(rng, 20, 3)}
+    _check_every_form(backend, points, radius, queries=queries, norm=norm, **batch)
+
+
+@pytest.mark.parametrize("radius", [0, 0.45, 2, np.inf])
+def test_a_radius_that_takes_in_whole_nodes_or_only_copies(backend, rng, radius):
+    points = clouds.awkward(rng, 16_000 if backend.name != "simulator" else 2400)
+    _check_every_form(backend, points, radius, queries=points[:3])
+
+
+@pytest.mark.parametrize("max_neighbors", [1, 7, 40, 10**9])
+def test_max_neighbors_keeps_the_nearest(backend, rng, max_neighbors):
+    points = clouds.awkward(rng, 800)
+    options = {"queries": points[:30], "max_neighbors": max_neighbors, "squared": True}
+    assert_same(
+        backend.run(pk.radius_search, points, 0.25, **options), naive.radius_search(points, 0.25, **options)
+    )
+
+
+@pytest.mark.parametrize(("rows", "asking"), [(0, 0), (0, 3), (3, 0)])
+def test_no_points_or_no_queries(backend, rng, rows, asking):
+    _check_every_form(backend, rng.random((rows, 3)), 1, queries=rng.random((asking, 3)))
+
+
+def test_missing_rows_do_not_change_the_order_of_the_rest(rng):
+    points = clouds.awkward(rng, 1060)  # without them, a place takes one bit fewer
+    finite = np.flatnonzero(np.isfinite(points).all(1))
+    assert_same(
+        pk.radius_search(points, 0.2).indices,
+        finite[pk.radius_search(points[finite], 0.2).indices].astype("i4"),
+    )
+
+
+@pytest.mark.parametrize("radius", [-1, np.nan, (1, 2), "1"])
+def test_a_bad_radius_is_named(radius):
+    with pytest.raises((ValueError, TypeError), match="radius must be"):
+        pk.radius_search(np.ones((2, 3)), radius)
+
+
+def test_to_scipy(backend):
+    pytest.importorskip("scipy")
+    found = pk.radius_search(backend.put(np.array([[0.0], [2], [9]])), 2)
+    matrix = found.to_scipy(3)
+    assert (matrix.nnz, matrix.dtype) == (5, np.float64)
+    assert matrix.toarray().tolist() == [[0, 2, 0], [2, 0, 0], [0, 0, 0]]
+    with pytest.raises(ValueError, match="num_points"):
+        found.to_scipy(2)
