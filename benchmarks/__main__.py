@@ -10,24 +10,35 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from . import ragged, voxels
+from . import edges, neighbors, ragged, sampling, voxels
 from .clouds import Clouds
 from .harness import Gpu, Host, Job, print_table
 
 
 def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
     print(f"CPU: {get_host_cpu_name()}, {numba.get_num_threads()} threads")
-    return itertools.chain(voxels.jobs(clouds), ragged.jobs(clouds, np, [(None, 4), (None, 64)]))
+    return itertools.chain(
+        voxels.jobs(clouds),
+        ragged.jobs(clouds, np, [(None, 4), (None, 64)]),
+        neighbors.jobs(clouds),
+        edges.jobs(clouds, np),
+        sampling.jobs(clouds),
+    )
 
 
 def _gpu_jobs(clouds: Clouds) -> Iterable[Job]:
     import cupy
 
-    from . import gpu_voxels
+    from . import gpu_neighbors, gpu_voxels
 
     print(f"GPU: {cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, CuPy {cupy.__version__}")
     sizes = [(None, 4), (10_000_000, 4), (1_000_000, 64)]
-    return itertools.chain(gpu_voxels.jobs(clouds), ragged.jobs(clouds, cupy, sizes))
+    return itertools.chain(
+        gpu_voxels.jobs(clouds),
+        ragged.jobs(clouds, cupy, sizes),
+        gpu_neighbors.jobs(clouds),
+        edges.jobs(clouds, cupy),
+    )
 
 
 def main() -> None:

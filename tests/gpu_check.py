@@ -16,7 +16,12 @@ from tests.support import ROOT
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--tb=short", "-p", "no:cacheprovider"]
 # CuPy's pool would hide an overrun inside one of its blocks. The largest inputs would take too long.
-SANITIZED = [*PYTEST, "--no-memory-pool", "-k", "not millions and not pytorch and not tensor"]
+SANITIZED = [
+    *PYTEST,
+    "--no-memory-pool",
+    "-k",
+    "not millions and not at_scale and not pytorch and not tensor",
+]
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
