@@ -30,7 +30,7 @@ from .shortlist import (
 from .simd import lane_numbers, load, minimum, multiply_add, splat, store
 
 BLOCK = 8  # points
-TILE_BYTES = 192 if has_feature("avx512f") else 96  # three registers; by four points, that makes twelve sums
+TILE_BYTES = 128 if has_feature("avx512f") else 64  # two registers; by four points, that makes eight sums
 SCAN_LANES = 32
 MIN_PRODUCT_DIMENSIONS = 8
 

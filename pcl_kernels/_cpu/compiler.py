@@ -16,7 +16,7 @@ from typing import Any
 
 import numba
 import numba.extending
-from numba.core import caching, serialize
+from numba.core import caching, codegen, compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
@@ -69,21 +69,48 @@ class _Cache(caching.FunctionCache):
         self._cache_file = _EntryFiles(Path(self.cache_path), f"{module}.{function.__qualname__}")
 
 
+class _Unoptimized(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+class _InlinedCompiler(compiler.Compiler):
+    """Leaves optimising a function to whichever it is inlined in, where Numba would repeat it at each level."""
+
+    def define_pipelines(self) -> Any:
+        self.state.library = _Unoptimized(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+# An option that is not named would be inherited from whichever caller compiles the function first.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+
+
 def jit(function: Callable[..., Any], *, parallel: bool = False) -> Compiled:
     """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached."""
-    # An option that is not named here would be inherited from whichever caller compiles the function first.
-    options = {"nogil": True, "error_model": "numpy", "_nrt": True, "forceinline": False, "fastmath": False}
-    compiled = numba.njit(parallel=parallel, **options)(function)
+    compiled = numba.njit(parallel=parallel, nogil=True, forceinline=False, _nrt=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Numba found no folder to write to
         compiled._cache = _Cache(function)
     return compiled
 
 
+def _inlined(function: Callable[..., Any], allocates: bool) -> Compiled:
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _InlinedCompiler}
+    compiled = numba.njit(_nrt=allocates, **options, **_OPTIONS)(function)
+    # Numba would compile it again for each constant that a caller passes, or that a variable starts as.
+    for_types = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: for_types(tuple(map(numba.types.unliteral, given)), named)
+    return compiled
+
+
+def routine(function: Callable[..., Any]) -> Compiled:
+    """Compile a step of a kernel that may allocate. It is inlined."""
+    return _inlined(function, True)
+
+
 def helper(function: Callable[..., Any]) -> Compiled:
     """Compile a step of a kernel. It is inlined, may not allocate, and counts no array references."""
-    return numba.njit(
-        error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )(function)
+    return _inlined(function, False)
 
 
 def has_feature(name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, imputils
+from numba.core import cgutils
 
 from .compiler import helper, intrinsic
 
@@ -25,18 +25,6 @@ def element_address(context: Any, builder: Any, array_type: Any, array: Any, pos
 
 
 @intrinsic
-def pointer_to(_: Any, value: Any) -> Any:
-    """A pointer to a copy of ``value`` on the caller's stack."""
-    value = types.unliteral(value)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.data_model_manager[value].as_data(builder, values[0])
-        return cgutils.alloca_once_value(builder, data)
-
-    return types.CPointer(value)(value), emit
-
-
-@intrinsic
 def pointer_into(_: Any, array: Any, position: Any) -> Any:
     """A pointer to an array's element."""
 
@@ -44,17 +32,6 @@ def pointer_into(_: Any, array: Any, position: Any) -> Any:
         return element_address(context, builder, array, *values)
 
     return types.CPointer(array.dtype)(array, types.intp), emit
-
-
-@intrinsic
-def value_at(_: Any, pointer: Any) -> Any:
-    """The value that ``pointer_to`` was given."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = context.data_model_manager[pointer.dtype].load_from_data_pointer(builder, values[0])
-        return imputils.impl_ret_borrowed(context, builder, pointer.dtype, value)
-
-    return pointer.dtype(pointer), emit
 
 
 @intrinsic

@@ -12,8 +12,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from .compiler import Compiled, helper, jit
-from .memory import fetch_add, pointer_into, pointer_to, value_at
+from .compiler import Compiled, helper, jit, routine
+from .memory import fetch_add, pointer_into
+from .tasks import address_of, call_at, make_task
 
 # Work is measured in rough nanoseconds on one core.
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
@@ -35,38 +36,42 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def _make_driver(body: Compiled, original: Callable[..., None]) -> Compiled:
-    def claim_chunks(start: int, stop: int, thread: int, chunks: int, claimed: Any, shared: Any) -> None:
-        # A thread works through its own share before it helps the others. So from kernel to kernel it
-        # mostly gets the same rows, which its core's cache still holds.
-        arguments, size, threads = value_at(shared), stop - start, len(claimed)
-        for turn in range(threads):
-            owner = (thread + turn) % threads
-            counter = pointer_into(claimed, owner * COUNTER_SPACING)
+@helper
+def _claim_chunks(task: int, shared: int, start: int, stop: int, thread: int, chunks: int, claimed: Any) -> int:
+    """Run chunks until none is left, and return how many failed.
+
+    A thread works through its own share before it helps the others. So from kernel to kernel it mostly gets
+    the same rows, which its core's cache still holds.
+    """
+    size, threads, failures = stop - start, len(claimed), 0
+    for turn in range(threads):
+        owner = (thread + turn) % threads
+        counter = pointer_into(claimed, owner * COUNTER_SPACING)
+        chunk = fetch_add(counter, 1)
+        while chunk < chunks * (owner + 1) // threads:
+            failures += call_at(task, (shared, start + size * chunk // chunks, start + size * (chunk + 1) // chunks))
             chunk = fetch_add(counter, 1)
-            while chunk < chunks * (owner + 1) // threads:
-                body(start + size * chunk // chunks, start + size * (chunk + 1) // chunks, *arguments)
-                chunk = fetch_add(counter, 1)
+    return failures
 
-    def drive(start: int, stop: int, threads: int, chunks: int, *arguments: Any) -> None:
-        claimed = np.empty((threads, COUNTER_SPACING), np.int64)
-        for owner in range(threads):
-            claimed[owner, 0] = chunks * owner // threads
-        shared = pointer_to(arguments)  # a prange loop cannot take tuples that hold tuples
-        for thread in numba.prange(threads):
-            claim(start, stop, np.int64(thread), chunks, claimed, shared)
 
-    # The name keeps each driver's symbols and cache entries apart from the others'.
-    for function in (claim_chunks, drive):
-        function.__module__ = original.__module__
-        function.__qualname__ = f"{original.__qualname__}_{function.__name__}"
-    claim = helper(claim_chunks)
-    return jit(drive, parallel=True)
+def _drive(task: int, shared: int, start: int, stop: int, threads: int, chunks: int) -> int:
+    claimed = np.empty((threads, COUNTER_SPACING), np.int64)
+    for owner in range(threads):
+        claimed[owner, 0] = chunks * owner // threads
+    failures = 0
+    for thread in numba.prange(threads):
+        failures += _claim_chunks(task, shared, start, stop, np.int64(thread), chunks, claimed)
+    if failures:
+        raise MemoryError
+    return 0
+
+
+_driver = jit(_drive, parallel=True)
 
 
 @functools.cache
-def _start_threads() -> None:
-    """Start Numba's pool, and undo what that does to the settings of multiprocessing and PyTorch."""
+def _start_threads() -> int:
+    """Start Numba's pool, and return the driver's address. Other libraries' settings are left as they were."""
     torch = sys.modules.get("torch")  # which shares OpenMP, and so its thread count, with Numba
     torch_threads = torch.get_num_threads() if torch else None
     start_method = multiprocessing.get_start_method(allow_none=True)
@@ -74,21 +79,31 @@ def _start_threads() -> None:
     multiprocessing.set_start_method(start_method, force=True)
     if torch and torch.get_num_threads() != torch_threads:
         torch.set_num_threads(torch_threads)
+    return address_of(_driver, 6)
 
 
-def _run_slice(body: Compiled, driver: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
+def _make_launcher(function: Callable[..., None]) -> Compiled:
+    body = routine(function)
+
+    def launch(start: int, stop: int, driver: int, threads: int, chunks: int, arguments: Any) -> None:
+        task, shared = make_task(body, arguments)
+        if call_at(driver, (task, shared, start, stop, threads, chunks)) if driver else call_at(task, (shared, start, stop)):
+            raise MemoryError("a kernel could not allocate its scratch memory")
+
+    # The name keeps each launcher's symbols and cache entries apart from the others'.
+    launch.__module__, launch.__qualname__ = function.__module__, f"{function.__qualname__}_launch"
+    return jit(launch)
+
+
+def _run_slice(launch: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
     # A worker process shares the cores with its siblings, and may have been forked before our import.
     if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
-        body(start, stop, *arguments)
+        launch(start, stop, 0, 1, 1, arguments)
         return
     try:
-        _start_threads()
-        threads, count = numba.get_num_threads(), stop - start
+        driver, threads, count = _start_threads(), numba.get_num_threads(), stop - start
         chunks = min(threads * CHUNKS_PER_THREAD, int(count * cost / MIN_CHUNK_WORK), count)
-        if min(threads, chunks) > 1:
-            driver(start, stop, threads, chunks, *arguments)
-        else:
-            body(start, stop, *arguments)
+        launch(start, stop, driver if min(threads, chunks) > 1 else 0, threads, chunks, arguments)
     finally:
         _thread_pool.release()
 
@@ -100,19 +115,18 @@ def kernel(function: Callable[..., None]) -> Compiled:
     ``range(count)`` is cut up. ``cost`` is the time of one item in rough nanoseconds. Where that depends on
     the data, ``worst_cost`` sizes the first slice, and the time that each slice takes sizes the next.
     """
-    body = jit(function)
-    driver = _make_driver(body, function)
+    launch = _make_launcher(function)
 
     @functools.wraps(function)
     def run(count: int, *arguments: Any, cost: float, worst_cost: float = 0) -> None:
         if count * cost < MIN_PARALLEL_WORK and count * worst_cost < SLICE_WORK:
-            body(0, count, *arguments)
+            launch(0, count, 0, 1, 1, arguments)
             return
         start, expected = 0, max(cost, worst_cost)
         while start < count:
             stop = min(start + max(int(SLICE_WORK / expected), thread_count()), count)
             began = time.perf_counter_ns()
-            _run_slice(body, driver, start, stop, cost, arguments)
+            _run_slice(launch, start, stop, cost, arguments)
             if worst_cost:
                 expected = max(
                     cost, (time.perf_counter_ns() - began) / (stop - start), expected / MAX_SLICE_GROWTH

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import MAX_ROWS, Array
-from .compiler import helper, jit
+from .compiler import helper, routine
 from .lanes import count_bits, integer_sum, largest, mask_bits, smallest, store_chosen
 from .memory import pointer_into
 from .simd import load, maximum, minimum, select, splat, square_root, store
@@ -33,7 +33,7 @@ class Shortlist(NamedTuple):
     ranks: Any
 
 
-@jit
+@routine
 def room_for_candidates(like: Array, count: int) -> tuple[Array, Array]:
     """The arrays of a shortlist of ``count`` candidates, with distances of the dtype of ``like``."""
     size = count + 2 * RANK_LANES

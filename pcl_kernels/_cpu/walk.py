@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import MAX_ROWS, Array
-from .compiler import helper, jit
+from .compiler import helper, routine
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .lanes import count_bits, mask_bits, store_chosen
 from .memory import pointer_into
@@ -36,7 +36,7 @@ class Walker(NamedTuple):
     hits: Any  # those of them that are near one query
 
 
-@jit
+@routine
 def room_to_walk(coordinates: Array, depth: int, nearby: int) -> tuple[Array, Array, Array, Array]:
     """The arrays of a walker that lists up to ``nearby`` leaves."""
     height, width, real = FANOUT * (depth + 1), nearby + FANOUT, coordinates.dtype
