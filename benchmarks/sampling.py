@@ -13,7 +13,7 @@ from .harness import Call, Job, Peer
 
 
 def _spacing(samples: Any) -> float:
-    """The least distance between samples. Peers start elsewhere or break ties otherwise, but reach the same."""
+    """The least distance between samples, which does not depend on how ties are broken."""
     return float(pk.knn(samples, 2).distances[:, 1].min())
 
 
@@ -28,8 +28,9 @@ def _fpsample(n: int, height: int) -> Peer:
         return lambda cloud: (cloud, fpsample.fps_sampling(cloud, n, start_idx=0))
 
     def check(ours: pk.Sample, theirs: Any) -> None:
-        cloud, indices = theirs
-        np.testing.assert_allclose(_spacing(cloud[indices]), _spacing(cloud[ours.indices]), rtol=0.1)
+        cloud, indices = theirs  # its bucket method counts the start in an order of its own
+        same_start = pk.farthest_point_sample(cloud, len(ours.indices), start=indices[0])
+        np.testing.assert_allclose(_spacing(cloud[indices]), _spacing(cloud[same_start.indices]), rtol=1e-3)
 
     def convert(cloud: Any) -> Any:
         """It works in float32, which cannot hold a survey's coordinates until they are centred."""

@@ -67,6 +67,8 @@ def distance(name: str, value: Any) -> float:
 
 def norm(name: str, value: Any) -> int:
     """1, 2, or MAX_NORM for infinity."""
+    if type(value) is int and value in (1, 2):
+        return value
     items = () if isinstance(value, str) else plain_numbers(name, value)
     if items not in ((1,), (2,), (math.inf,)):
         raise ValueError(f"{name} must be 1, 2 or np.inf, not {value!r}")
@@ -75,10 +77,9 @@ def norm(name: str, value: Any) -> int:
 
 def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
     """A count or a row number for each cloud, on the host, from one for all or one for each."""
-    array = to_host(name, value)
-    if array.ndim == 0:
-        return np.full(clouds, integer(name, value, minimum=0), np.int64)
-    array = integers(backend_for(), name, array)
+    if type(value) is int or to_host(name, value).ndim == 0:
+        return np.array([integer(name, value, minimum=0)], np.int64).repeat(clouds)
+    array = integers(backend_for(), name, to_host(name, value))
     if array.shape != (clouds,):
         raise ValueError(f"{name} must be an integer, or {clouds} of them, one per cloud, not {array.shape}")
     in_range(backend_for(), name, array, 0, MAX_ROWS)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ._types import Array, HostArray
 
-_ONLY_NUMPY = frozenset([np.ndarray])
+_ONLY_NUMPY = frozenset([np.ndarray, type(None)])
 
 
 class Backend:

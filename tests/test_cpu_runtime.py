@@ -10,7 +10,7 @@ import pytest
 
 import pcl_kernels as pk
 from pcl_kernels._cpu import parallel, voxels
-from tests import naive
+from tests import clouds, naive
 from tests.support import ROOT, assert_same, random_splits, run_python
 
 CONCURRENT_CALLS = """
@@ -92,6 +92,36 @@ def test_a_parallel_kernel_visits_every_item_once_and_may_allocate():
     visits = np.zeros(1001, np.int64)
     count_visits(1000, visits, cost=parallel.SLICE_WORK / 300)
     assert visits.tolist() == [1] * 1000 + [0]
+
+
+@pytest.mark.parametrize("cost", [1, parallel.SLICE_WORK / 300])
+def test_a_kernel_that_cannot_allocate_raises(cost):
+    @parallel.kernel
+    def allocate(start, stop, sizes):
+        for item in range(start, stop):
+            sizes[item] = len(np.empty(sizes[item], np.uint8))
+
+    with pytest.raises(MemoryError):
+        allocate(100, np.array([1] * 99 + [2**60]), cost=cost)
+
+
+def test_searches_do_not_depend_on_threads_or_slices(rng, monkeypatch):
+    points, splits = clouds.awkward(rng, 3000), random_splits(rng, 3000, 3)
+    calls = [(pk.knn, 1), (pk.knn, 9), (pk.radius_search, 0.1), (pk.farthest_point_sample, 200)]
+    monkeypatch.setattr(parallel, "MIN_PARALLEL_WORK", np.inf)
+    expected = [function(points, size, splits=splits) for function, size in calls]
+    for name, value in {"MIN_PARALLEL_WORK": 0, "MIN_CHUNK_WORK": 1, "SLICE_WORK": 30_000}.items():
+        monkeypatch.setattr(parallel, name, value)
+    assert_same(tuple(function(points, size, splits=splits) for function, size in calls), tuple(expected))
+
+
+def test_a_cpu_without_avx2_gets_the_same_result():
+    program = """
+import numpy as np, pcl_kernels as pk
+points = np.random.default_rng(0).random((300, 3))
+print(pk.radius_search(points, 0.1).indices.tolist(), pk.voxel_map(points, 0.4).point_to_voxel.tolist())
+"""
+    assert run_python(program, NUMBA_CPU_NAME="generic") == run_python(program)
 
 
 @pytest.fixture

@@ -54,6 +54,11 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: cells.to_points(cells.coords, fill=-1), 1, 0),
         (lambda points, cells: pk.gather(points, cells.first_point), 2, 1),
         (lambda points, cells: pk.segment_reduce(points, [0, 9, 3000]), 2, 0),
+        (lambda points, cells: pk.knn(points[:40, :3], 4), 2, 0),
+        (lambda points, cells: pk.knn(points[:40, :3], 4, method="tree"), 6, 1),
+        (lambda points, cells: pk.radius_search(points[:40, :3], 1), 8, 3),
+        (lambda points, cells: pk.farthest_point_sample(points[:40, :3], 4), 6, 1),
+        (lambda points, cells: pk.invert_neighbors(cells.first_point[:9], [0, 9], 3000), 7, 1),
     ],
 )
 def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):

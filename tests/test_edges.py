@@ -43,6 +43,8 @@ def test_a_table_of_neighbours_needs_no_row_splits(backend, rng):
     ("indices", "row_splits", "attributes", "message"),
     [
         ([0, 3], [0, 2], None, "indices must be from -1 to 2, but holds 3"),
+        (np.int32([0, 3]), [0, 2], None, "but holds 3"),
+        (np.int32([-2, 0]), [0, 2], None, "but holds -2"),
         ([0, -2], [0, 2], None, "but holds -2"),
         ([0, 2**32], [0, 2], None, "but holds 4294967296"),
         ([0, 1], [0, 2, 1, 2], None, "row_splits must never go down"),

@@ -46,13 +46,13 @@ def contiguous(array: Array) -> Array:
 @jit
 def _survey(values: Array) -> tuple[int, int, bool]:
     lowest = highest = values[0]
-    descents = 0
+    descends = False
     for index in range(len(values) - 1):
         value = values[unsigned(index + 1)]
         lowest = min(lowest, value)
         highest = max(highest, value)
-        descents += value < values[index]
-    return lowest, highest, descents == 0
+        descends |= value < values[index]
+    return lowest, highest, not descends
 
 
 def survey(values: Array) -> Survey:

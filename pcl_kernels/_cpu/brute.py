@@ -13,9 +13,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._types import Array, HostArray, Search
 from .compiler import Compiled, has_feature, helper, jit
+from .curve import is_finite
 from .distances import Boxes, Metric, add_axis, to_points
 from .lanes import mask_bits
-from .memory import pointer_into, unsigned
+from .memory import pointer_into
 from .parallel import kernel
 from .shortlist import (
     Neighbors,
@@ -39,8 +40,9 @@ class Blocks(NamedTuple):
     """A batch in blocks of rows, each stored by axis. A missing row, or one past its cloud's end, is NaN."""
 
     coordinates: Array  # (blocks, D, width)
-    places: Array  # (blocks, 2): each block's cloud and first row
+    places: Array  # (blocks, 3): each block's cloud, first row and number of rows
     splits: Array  # of the blocks, by cloud
+    most: int  # blocks in a cloud
 
 
 class Products(NamedTuple):
@@ -50,26 +52,52 @@ class Products(NamedTuple):
     squares: Array  # (blocks, width): each row's squared length, less its share of the rounding error
 
 
+_NO_PRODUCTS = {
+    size: Products(np.empty((0, 0, 0), f"f{size}"), np.empty((0, 0), f"f{size}")) for size in (4, 8)
+}
+
+
 @jit
+def _place_blocks(splits: HostArray, width: int) -> tuple[Array, Array, int]:
+    block_splits: Array = np.empty(len(splits), np.int64)
+    places: Array = np.empty((splits[-1] // width + len(splits), 3), np.int64)
+    block_splits[0] = count = most = 0
+    for cloud in range(len(splits) - 1):
+        for first in range(splits[cloud], splits[cloud + 1], width):
+            places[count, 0], places[count, 1], places[count, 2] = (
+                cloud,
+                first,
+                min(width, splits[cloud + 1] - first),
+            )
+            count += 1
+        block_splits[cloud + 1], most = count, max(most, count - block_splits[cloud])
+    return places[:count], block_splits, most
+
+
+@kernel
+def _fill_blocks(start: int, stop: int, points: Array, places: Array, coordinates: Array) -> None:
+    _, dimensions, width = coordinates.shape
+    for block in range(start, stop):
+        first, size = places[block, 1] * dimensions, places[block, 2]
+        source, target = pointer_into(points, first), pointer_into(coordinates, block * dimensions * width)
+        for axis in range(dimensions):
+            for lane in range(size):
+                target[axis * width + lane] = source[lane * dimensions + axis]
+        if size == width and is_finite(points, first, first + size * dimensions):
+            continue
+        for lane in range(width):
+            if lane >= size or not is_finite(
+                points, first + lane * dimensions, first + (lane + 1) * dimensions
+            ):
+                for axis in range(dimensions):
+                    target[axis * width + lane] = np.nan
+
+
 def _lay_out(points: Array, splits: HostArray, width: int) -> Blocks:
-    block_splits: Array = np.zeros(len(splits), np.int64)
-    for cloud in range(len(splits) - 1):
-        block_splits[cloud + 1] = (
-            block_splits[cloud] + (splits[cloud + 1] - splits[cloud] + width - 1) // width
-        )
-    count, dimensions = block_splits[-1], points.shape[1]
-    coordinates, places = np.empty((count, dimensions, width), points.dtype), np.empty((count, 2), np.int64)
-    for cloud in range(len(splits) - 1):
-        for block in range(block_splits[cloud], block_splits[cloud + 1]):
-            first = splits[cloud] + (block - block_splits[cloud]) * width
-            places[block, 0], places[block, 1] = cloud, first
-            for lane in range(width):
-                row, present = unsigned(min(first + lane, len(points) - 1)), first + lane < splits[cloud + 1]
-                for axis in range(dimensions):
-                    present &= np.isfinite(points[row, axis])
-                for axis in range(dimensions):
-                    coordinates[unsigned(block), axis, lane] = points[row, axis] if present else np.nan
-    return Blocks(coordinates, places, block_splits)
+    places, block_splits, most = _place_blocks(splits, width)
+    coordinates = np.empty((len(places), points.shape[1], width), points.dtype)
+    _fill_blocks(len(places), points, places, coordinates, cost=width * points.shape[1])
+    return Blocks(coordinates, places, block_splits, most)
 
 
 @jit
@@ -218,11 +246,11 @@ def _search(
 def _comparer(width: int) -> Compiled:
     @helper
     def compare_tile(tile: int, data: Any, request: Any, bounds: Array, room: Any, results: Any) -> None:
-        (points, _, queries, _), (search, k, row_width, query_splits) = data, request
+        (points, _, queries, _), (search, k, row_width) = data, request
         cloud, first_row = queries.places[tile, 0], queries.places[tile, 1]
         first_block, blocks = points.splits[cloud], points.splits[cloud + 1] - points.splits[cloud]
         metric, shortlist = Metric(search.norm, queries.coordinates.shape[1], 0.0), shortlist_of(room)
-        zero, lanes = splat(bounds.dtype.type(0), width), min(width, query_splits[cloud + 1] - first_row)
+        zero, lanes = splat(bounds.dtype.type(0), width), queries.places[tile, 2]
         for block in range(blocks):
             store(
                 bounds,
@@ -246,9 +274,9 @@ def _comparer(width: int) -> Compiled:
             first = (first_row + lane) * row_width
             write_row(shortlist.nearest, count, search.take_root, out, first, first + row_width)
 
-    def compare(start: int, stop: int, data: Any, request: Any, most_blocks: int, results: Any) -> None:
+    def compare(start: int, stop: int, data: Any, request: Any, results: Any) -> None:
         # A row for each query, of a length that keeps them apart in the cache, and a last one for a vector.
-        bounds = np.empty((width + 1, most_blocks // 32 * 32 + 80), results[0].dtype)
+        bounds = np.empty((width + 1, data[0].most // 32 * 32 + 80), results[0].dtype)
         room = room_for_candidates(bounds, _capacity(request[1]) + SCAN_LANES)
         for tile in range(start, stop):
             compare_tile(tile, data, request, bounds, room, results)
@@ -257,12 +285,10 @@ def _comparer(width: int) -> Compiled:
     return kernel(compare)
 
 
-def _prepare_products(blocks: Blocks, centres: Array | None, factor: float) -> Products:
-    coordinates = blocks.coordinates[: 0 if centres is None else None]
-    count, dimensions, width = coordinates.shape
-    products = Products(np.empty_like(coordinates), np.empty((count, width), coordinates.dtype))
-    if count:
-        _centre(count, blocks, centres, factor, products, cost=dimensions * width)
+def _prepare_products(blocks: Blocks, centres: Array, factor: float) -> Products:
+    count, dimensions, width = blocks.coordinates.shape
+    products = Products(np.empty_like(blocks.coordinates), np.empty((count, width), blocks.coordinates.dtype))
+    _centre(count, blocks, centres, factor, products, cost=dimensions * width)
     return products
 
 
@@ -272,12 +298,14 @@ def compare_all(
     """What ``find_nearest`` gives for a search with no limit or floor, and no ``row_splits``."""
     width, dimensions = TILE_BYTES // points.itemsize, points.shape[1]
     blocks, tiles = _lay_out(points, splits, BLOCK), _lay_out(queries, query_splits, width)
-    centres = _find_centres(blocks) if search.norm == 2 and dimensions >= MIN_PRODUCT_DIMENSIONS else None
-    data = blocks, _prepare_products(blocks, centres, 1.0), tiles, _prepare_products(tiles, centres, -2.0)
+    if search.norm == 2 and dimensions >= MIN_PRODUCT_DIMENSIONS:
+        centres = _find_centres(blocks)
+        data = blocks, _prepare_products(blocks, centres, 1.0), tiles, _prepare_products(tiles, centres, -2.0)
+    else:
+        data = blocks, _NO_PRODUCTS[points.itemsize], tiles, _NO_PRODUCTS[points.itemsize]
 
     indices, distances = np.empty(len(queries) * k, np.int32), np.empty(len(queries) * k, points.dtype)
-    most_blocks = int((blocks.splits[1:] - blocks.splits[:-1]).max(initial=1))
-    request = search, min(k, most_blocks * BLOCK), k, query_splits
-    cost = width * (most_blocks * dimensions / 4 + 200 + 10 * k)
-    _comparer(width)(len(tiles.places), data, request, most_blocks, (distances, indices), cost=cost)
+    request = search, min(k, blocks.most * BLOCK + 1), k
+    cost = width * (blocks.most * dimensions / 4 + 100 + 8 * k)
+    _comparer(width)(len(tiles.places), data, request, (distances, indices), cost=cost)
     return indices, distances

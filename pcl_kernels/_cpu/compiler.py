@@ -99,7 +99,9 @@ def _inlined(function: Callable[..., Any], allocates: bool) -> Compiled:
     compiled = numba.njit(_nrt=allocates, **options, **_OPTIONS)(function)
     # Numba would compile it again for each constant that a caller passes, or that a variable starts as.
     for_types = compiled.get_call_template
-    compiled.get_call_template = lambda given, named: for_types(tuple(map(numba.types.unliteral, given)), named)
+    compiled.get_call_template = lambda given, named: for_types(
+        tuple(map(numba.types.unliteral, given)), named
+    )
     return compiled
 
 

@@ -1,10 +1,12 @@
 """Neighbour lists as edges: turn them round, measure them, and differentiate their lengths."""
 
+from typing import Any
+
 import numpy as np
 
 from .._types import MAX_NORM, Array, Search
 from .compiler import helper, jit
-from .memory import is_index, unsigned
+from .memory import is_index, pointer_into, unsigned
 from .parallel import kernel, thread_count
 from .rows import gather_rows
 
@@ -86,24 +88,24 @@ def invert_edges(
 
 
 @helper
-def _scale_gaps(gaps: Array, grad: float, search: Search) -> None:
-    """Turn the differences between a query and a point into ``grad`` times the slopes of their distance."""
-    zero = gaps.dtype.type(0)
+def _find_slope(query: Any, point: Any, dimensions: int, grad: float, search: Search, slope: Any) -> None:
+    zero = square = width = type(grad)(0)
     if search.norm == 2:
         factor = grad + grad
         if search.take_root:
-            square = zero
-            for gap in gaps:
-                square += gap * gap
+            for axis in range(dimensions):
+                square += (query[axis] - point[axis]) * (query[axis] - point[axis])
             factor = grad / np.sqrt(square) if square else zero
-        for axis in range(len(gaps)):
-            gaps[axis] *= factor
+        for axis in range(dimensions):
+            slope[axis] = (query[axis] - point[axis]) * factor
         return
-    widest, width = -1, zero
-    for axis in range(len(gaps)):
-        widest, width = (axis, abs(gaps[axis])) if abs(gaps[axis]) > width else (widest, width)
-    for axis in range(len(gaps)):
-        gaps[axis] = zero if search.norm == MAX_NORM and axis != widest else grad if gaps[axis] > 0 else -grad
+    widest = -1
+    for axis in range(dimensions):
+        gap = abs(query[axis] - point[axis])
+        widest, width = (axis, gap) if gap > width else (widest, width)
+    for axis in range(dimensions):
+        ignored = search.norm == MAX_NORM and axis != widest
+        slope[axis] = zero if ignored else grad if query[axis] > point[axis] else -grad
 
 
 @kernel
@@ -117,13 +119,19 @@ def _find_slopes(
     search: Search,
     out: Array,
 ) -> None:
-    for query in range(unsigned(start), unsigned(stop)):
-        for place in range(indices.shape[1]):
-            row, gaps = indices[query, place], out[query, place]
-            for axis in range(len(gaps)):
-                gaps[axis] = queries[query, axis] - points[unsigned(row), axis] if row >= 0 else 0
-            if row >= 0:
-                _scale_gaps(gaps, grad[query, place], search)
+    _, k, dimensions = out.shape
+    for query in range(start, stop):
+        own = pointer_into(queries, query * dimensions)
+        for edge in range(query * k, (query + 1) * k):
+            row, slope = pointer_into(indices, edge)[0], pointer_into(out, edge * dimensions)
+            point, scale = pointer_into(points, row * dimensions), pointer_into(grad, edge)[0]
+            if row < 0:
+                for axis in range(dimensions):
+                    slope[axis] = 0
+            elif dimensions == 3:  # as a constant, it unrolls the loops
+                _find_slope(own, point, 3, scale, search, slope)
+            else:
+                _find_slope(own, point, dimensions, scale, search, slope)
 
 
 def edge_slopes(grad: Array, points: Array, queries: Array, indices: Array, search: Search) -> Array:

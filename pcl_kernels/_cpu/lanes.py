@@ -25,7 +25,11 @@ def mask_bits(_: Any, mask: Any) -> Any:
     """A mask as an integer, with lane 0 in the lowest bit."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), _INT64)
+        bits = _INT64(0)
+        for start in range(0, mask.lanes, 8):  # a register at a time: narrowing them into one is slower
+            byte = builder.bitcast(_slice(builder, values[0], start, 8), ir.IntType(8))
+            bits = builder.or_(bits, builder.shl(builder.zext(byte, _INT64), _INT64(start)))
+        return bits
 
     return types.int64(mask), emit
 

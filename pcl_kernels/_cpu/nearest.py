@@ -14,19 +14,22 @@ import numpy as np
 from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper
 from .distances import Boxes, metric_of
-from .memory import pointer_into, prefetch
+from .lanes import smallest
+from .memory import pointer_into
 from .parallel import kernel
+from .rows import empty_for_scatter
 from .shortlist import (
     Neighbors,
     Shortlist,
     collect,
     copy_neighbors,
     keep_nearest,
+    prefetch_row,
     room_for_candidates,
     shortlist_of,
     write_row,
 )
-from .simd import load
+from .simd import lane_numbers, load, select
 from .tree import Tree, View, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
     DONE,
@@ -46,6 +49,7 @@ from .walk import (
 GUESSES = 3
 MAX_GROWTH = 4.0  # from one guess to the next
 LIST_MARGIN = 2.0  # how much farther than a guess the leaves are listed, so that the next guesses fit too
+CLOSEST_LIST_MARGIN = 6.0  # the distance to one point varies far more than that to the k-th
 FAILED = -1
 
 
@@ -78,25 +82,67 @@ def _collect_leaf(walker: Walker, leaf: int, point: Boxes, reach: float, found: 
 
 
 @helper
+def _find_leaves(
+    walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float
+) -> tuple[int, Group]:
+    """Put the leaves within ``guess`` of a point in the walker's ``hits``. Returns their number, or FAILED."""
+    if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
+        reach = min(guess * (LIST_MARGIN if k > 1 else CLOSEST_LIST_MARGIN), limit)
+        group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
+    hits = find_hits(walker, group.listed, point, guess)
+    return FAILED if group.listed == TOO_MANY or hits > _most_hits(k) else hits, group
+
+
+@helper
 def _collect_by_guess(
     walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float, found: Neighbors
 ) -> tuple[int, Group]:
     """Collect at least the ``k`` nearest points within ``limit``. Returns their number, or FAILED."""
     for _ in range(GUESSES):
         guess = min(guess, limit)
-        if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
-            reach = min(guess * LIST_MARGIN, limit)
-            group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
-        hits = find_hits(walker, group.listed, point, guess)
-        if group.listed == TOO_MANY or hits > _most_hits(k):
+        hits, group = _find_leaves(walker, group, point, k, guess, limit)
+        if hits == FAILED:
             break
         count = 0
         for hit in range(hits):
-            count = _collect_leaf(walker, walker.hits[hit], point, guess, found, count)
+            count = _collect_leaf(walker, np.int64(walker.hits[hit]), point, guess, found, count)
         if count >= k or guess == limit:
             return count, group
-        guess *= min(MAX_GROWTH, (k + np.sqrt(k) * 1.8) / (count + 0.5))
+        guess *= min(MAX_GROWTH, k * _margin(k) / (count + 0.5))
     return FAILED, group
+
+
+@helper
+def _measure_used(walker: Walker, leaf: int, point: Boxes) -> tuple[Any, Any]:
+    """The distances and rows of a leaf's points, with lanes past its end that lose to any."""
+    start, size, _, _ = entry_at(walker.tree, leaf)
+    used, (distances, _) = lane_numbers(LEAF_SIZE) < size, measure_leaf(walker, start, size, point, 0.0)
+    return select(used, distances, np.inf), select(used, load(walker.tree.rows, start, used), MAX_ROWS)
+
+
+@helper
+def _find_closest(
+    walker: Walker, group: Group, point: Boxes, home: int, limit: float
+) -> tuple[Bound, int, Group]:
+    """The one nearest point, and its leaf. That of the last query, ``home``, gives a bound with no guessing."""
+    reach = limit if home == DONE else min(smallest(_measure_used(walker, home, point)[0]), limit)
+    best, hit = Bound(reach, MAX_ROWS), 0
+    hits, group = _find_leaves(walker, group, point, 1, reach, limit)
+    top = push_node(walker, group.root, point, reach, 0, NEAREST_FIRST) if hits == FAILED else 0
+    while hit < hits or top:
+        if hit < hits:
+            leaf, hit = np.int64(walker.hits[hit]), hit + 1
+        else:
+            leaf, top = next_leaf(walker, point, best, top, NEAREST_FIRST)
+            if leaf == DONE:
+                break
+        distances, rows = _measure_used(walker, leaf, point)
+        distance = smallest(distances)
+        row = np.int64(smallest(select(distances == distance, rows, MAX_ROWS)))
+        better = (distance < best.distance) | (distance == best.distance) & (row < best.row)
+        best = Bound(min(distance, best.distance), best.row + (row - best.row) * better)
+        home += (leaf - home) * better
+    return best, home, group
 
 
 @helper
@@ -127,54 +173,60 @@ def _repeats_last(queries: View, position: int) -> bool:
     return same
 
 
-@helper
-def _search_leaves(
-    start: int, stop: int, trees: Any, request: Any, rooms: Any, results: tuple[Array, Array], plain: bool
-) -> None:
-    (arrays, roots, query_arrays, leaves), (search, k, width, row_splits) = trees, request
-    metric = metric_of(search, len(arrays[0]), plain)
-    walker = walker_of(view_of(*arrays, metric.dimensions), metric, rooms[0])
-    queries, shortlist = view_of(*query_arrays, metric.dimensions), shortlist_of(rooms[1])
-    out, radius, count = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0)), np.inf, 0
-    for number in range(start, stop):
-        leaf = entry_at(queries, leaves[number, 0])
-        group = Group(boxes_from(queries, leaves[number, 0]), np.int64(roots[leaves[number, 1]]), -1.0, 0)
-        for position in range(leaf.start, leaf.start + leaf.size):
-            row, point = queries.rows[position], points_from(queries, position)
-            first, end = (
-                (row_splits[row], row_splits[row + 1])
-                if len(row_splits)
-                else (row * width, (row + 1) * width)
-            )
-            prefetch(out.distances, first)
-            prefetch(out.rows, first)
-            if position == leaf.start or not _repeats_last(queries, position):
-                # A short row holds all the points within the limit.
-                wanted, guess = min(k, end - first), radius * _margin(k) if end - first >= k else np.inf
-                count, group = _collect_by_guess(
-                    walker, group, point, wanted, guess, search.limit, shortlist.found
-                )
-                count = (
-                    _search(walker, group.root, point, wanted, search.limit, shortlist, count)
-                    if wanted
-                    else 0
-                )
-                radius = shortlist.nearest.distances[k - 1] if count == k else search.limit
-            write_row(shortlist.nearest, count, search.take_root, out, first, end)
-
-
 @functools.cache
-def _searcher(plain: bool) -> Compiled:
-    def search(start: int, stop: int, trees: Any, depth: int, request: Any, results: Any) -> None:
-        coordinates, k = trees[0][0], request[1]
-        candidates = min(_most_hits(k) * LEAF_SIZE, coordinates.shape[1])
-        rooms = (
-            room_to_walk(coordinates, depth, 8 * _most_hits(k)),
-            room_for_candidates(coordinates, candidates),
-        )
-        _search_leaves(start, stop, trees, request, rooms, results, plain)
+def _searcher(plain: bool, single: bool) -> Compiled:
+    """The kernel; ``single`` is for k = 1."""
 
-    search.__qualname__ = f"search_{plain}"
+    @helper
+    def search_leaves(start: int, stop: int, trees: Any, request: Any, rooms: Any, results: Any) -> None:
+        (arrays, roots, query_arrays, leaves), (search, k, width, row_splits) = trees, request
+        metric = metric_of(search, len(arrays[0]), plain)
+        walker = walker_of(view_of(*arrays, metric.dimensions), metric, rooms[0])
+        queries, shortlist = view_of(*query_arrays, metric.dimensions), shortlist_of(rooms[1])
+        out, nearest = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0)), shortlist.nearest
+        limit, radius, home, count = search.limit, np.inf, DONE, 0
+        for number in range(start, stop):
+            entry, cloud = np.int64(leaves[number, 0]), leaves[number, 1]
+            leaf, group = (
+                entry_at(queries, entry),
+                Group(boxes_from(queries, entry), np.int64(roots[cloud]), -1.0, 0),
+            )
+            home = home if number and cloud == leaves[number - 1, 1] else DONE
+            for position in range(leaf.start, leaf.start + leaf.size):
+                row, point = queries.rows[position], points_from(queries, position)
+                first, end = (
+                    (row_splits[row], row_splits[row + 1])
+                    if len(row_splits)
+                    else (row * width, (row + 1) * width)
+                )
+                prefetch_row(out, first, end)
+                if position > leaf.start and _repeats_last(queries, position):
+                    pass
+                elif single:
+                    best, home, group = _find_closest(walker, group, point, home, limit)
+                    nearest.distances[0], nearest.rows[0], count = (
+                        best.distance,
+                        best.row,
+                        np.int64(best.row < MAX_ROWS),
+                    )
+                elif first < end:
+                    # A row shorter than k holds all the points within the limit.
+                    wanted, guess = min(k, end - first), radius * _margin(k) if end - first >= k else limit
+                    count, group = _collect_by_guess(
+                        walker, group, point, wanted, guess, limit, shortlist.found
+                    )
+                    count = _search(walker, group.root, point, wanted, limit, shortlist, count)
+                    radius = nearest.distances[k - 1] if count == k else limit
+                write_row(nearest, min(count, end - first), search.take_root, out, first, end)
+
+    def search(start: int, stop: int, trees: Any, depth: int, request: Any, results: Any) -> None:
+        coordinates, hits = trees[0][0], _most_hits(request[1])
+        candidates = room_for_candidates(coordinates, min(hits * LEAF_SIZE, coordinates.shape[1]))
+        search_leaves(
+            start, stop, trees, request, (room_to_walk(coordinates, depth, 8 * hits), candidates), results
+        )
+
+    search.__qualname__ = f"search_{plain}_{single}"
     return kernel(search)
 
 
@@ -186,7 +238,7 @@ def find_nearest(
     Each query takes ``k`` elements, padded with -1 and inf; or those that ``row_splits`` gives it, which must
     be as many as it finds.
     """
-    indices, distances = np.empty(total, np.int32), np.empty(total, tree.coordinates.dtype)
+    indices, distances = empty_for_scatter(total, np.int32), empty_for_scatter(total, tree.coordinates.dtype)
     if row_splits is None:
         row_splits = np.empty(0, np.int64)
         if len(queries.missing):
@@ -195,7 +247,7 @@ def find_nearest(
     request = search, min(k, len(tree.rows)), k, row_splits
     dimensions, leaves = len(tree.coordinates), len(queries.leaves)
     cost = LEAF_SIZE * 100 + total / max(leaves, 1) * 10
-    _searcher(search.is_plain(dimensions))(
+    _searcher(search.is_plain(dimensions), k == 1)(
         leaves, trees, tree.depth, request, (distances, indices), cost=cost, worst_cost=worst_cost(tree)
     )
     return indices, distances

@@ -37,7 +37,9 @@ def thread_count() -> int:
 
 
 @helper
-def _claim_chunks(task: int, shared: int, start: int, stop: int, thread: int, chunks: int, claimed: Any) -> int:
+def _claim_chunks(
+    task: int, shared: int, start: int, stop: int, thread: int, chunks: int, claimed: Any
+) -> int:
     """Run chunks until none is left, and return how many failed.
 
     A thread works through its own share before it helps the others. So from kernel to kernel it mostly gets
@@ -49,7 +51,9 @@ def _claim_chunks(task: int, shared: int, start: int, stop: int, thread: int, ch
         counter = pointer_into(claimed, owner * COUNTER_SPACING)
         chunk = fetch_add(counter, 1)
         while chunk < chunks * (owner + 1) // threads:
-            failures += call_at(task, (shared, start + size * chunk // chunks, start + size * (chunk + 1) // chunks))
+            failures += call_at(
+                task, (shared, start + size * chunk // chunks, start + size * (chunk + 1) // chunks)
+            )
             chunk = fetch_add(counter, 1)
     return failures
 
@@ -87,7 +91,11 @@ def _make_launcher(function: Callable[..., None]) -> Compiled:
 
     def launch(start: int, stop: int, driver: int, threads: int, chunks: int, arguments: Any) -> None:
         task, shared = make_task(body, arguments)
-        if call_at(driver, (task, shared, start, stop, threads, chunks)) if driver else call_at(task, (shared, start, stop)):
+        if (
+            call_at(driver, (task, shared, start, stop, threads, chunks))
+            if driver
+            else call_at(task, (shared, start, stop))
+        ):
             raise MemoryError("a kernel could not allocate its scratch memory")
 
     # The name keeps each launcher's symbols and cache entries apart from the others'.

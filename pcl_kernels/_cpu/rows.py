@@ -11,6 +11,7 @@ from .parallel import kernel
 
 LOOK_AHEAD = 16  # rows between asking for a source row and copying it
 RECYCLED_BYTES = range(2**20, 31 * 2**20)  # larger blocks come from the system, already cleared
+PAGE_BYTES = 4096
 _BYTE = np.dtype(np.uint8)
 
 
@@ -37,6 +38,20 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
         return np.zeros(shape, dtype)
     out = np.empty(shape, dtype)
     _clear(size, as_bytes(out), cost=1 / 32)
+    return out
+
+
+@kernel
+def _touch_pages(start: int, stop: int, memory: Array) -> None:
+    for page in range(start, stop):
+        memory[page * PAGE_BYTES] = 0
+
+
+def empty_for_scatter(count: int, dtype: Any) -> Array:
+    """A vector for threads to write all over. Fresh pages are mapped first, or threads would fault on the same."""
+    out = np.empty(count, dtype)
+    if out.nbytes >= RECYCLED_BYTES.stop:
+        _touch_pages(out.nbytes // PAGE_BYTES, as_bytes(out), cost=PAGE_BYTES / 8)
     return out
 
 

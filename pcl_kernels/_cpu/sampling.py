@@ -19,7 +19,7 @@ from .simd import lane_numbers, load, minimum, select, store
 from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of
 
 TAKEN = -1  # the distance of a sample, and of an unused lane or slot
-SLICE_WORK = 2**28  # coordinates that one call of the kernel may have to visit in a cloud, for Ctrl-C's sake
+SLICE_WORK = 2**28  # coordinates that one call of the kernel may have to visit, for Ctrl-C's sake
 
 
 class State(NamedTuple):
@@ -152,9 +152,9 @@ def sample_farthest(
     _begin(*tree[:4], state)
 
     samples = np.empty(sample_splits[-1], np.int32)
-    job = points, splits, tree.roots, sample_splits, starts.astype(np.int64), samples
-    most, turn = int(np.diff(sample_splits).max(initial=0)), 0
-    least_turns = SLICE_WORK // (int(tree.sizes.max(initial=1)) * dimensions + 1) + 1
+    job = points, splits, tree.roots, sample_splits, starts.copy(), samples
+    most, turn = max((sample_splits[1:] - sample_splits[:-1]).tolist(), default=0), 0
+    least_turns = SLICE_WORK // (points.size + 1) + 1
     while turn < most:
         # In few dimensions, the n-th sample visits about an n-th of the points.
         turns = min(max(least_turns, min(turn, 2**17) if dimensions <= 3 else 0), most - turn)

@@ -11,7 +11,7 @@ import numpy as np
 from .._types import MAX_ROWS, Array
 from .compiler import helper, routine
 from .lanes import count_bits, integer_sum, largest, mask_bits, smallest, store_chosen
-from .memory import pointer_into
+from .memory import pointer_into, prefetch
 from .simd import load, maximum, minimum, select, splat, square_root, store
 
 LANES = 8
@@ -158,6 +158,14 @@ def keep_nearest(shortlist: Shortlist, count: int, wanted: int) -> int:
             _merge(found, first, min(first + run, count), min(first + 2 * run, count), nearest)
         run *= 2
     return min(count, wanted)
+
+
+@helper
+def prefetch_row(out: Neighbors, first: int, end: int) -> None:
+    """Ask for the start of a row of the result. Queries come in curve order, so no CPU would foresee it."""
+    for at in range(first, min(end + 15, first + 512) if first < end else 0, 16):
+        prefetch(out.distances, min(at, end - 1))
+        prefetch(out.rows, min(at, end - 1))
 
 
 @helper

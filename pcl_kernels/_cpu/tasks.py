@@ -29,7 +29,9 @@ def make_task(typing: Any, body: Any, arguments: Any) -> Any:
         task.linkage = "internal"
         inside = ir.IRBuilder(task.append_basic_block())
         address, start, stop = context.call_conv.get_arguments(task)
-        given = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, shared.type)), len(arguments))
+        given = cgutils.unpack_tuple(
+            inside, inside.load(inside.inttoptr(address, shared.type)), len(arguments)
+        )
         cast = [context.cast(inside, *item) for item in zip(given, arguments, called.args[2:], strict=True)]
         function = context.get_function(body, called)
         context.add_linking_libs(function.libs)
@@ -48,7 +50,9 @@ def call_at(_: Any, address: Any, numbers: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         function = builder.inttoptr(values[0], _function_type(context, len(numbers)).as_pointer())
         arguments = cgutils.unpack_tuple(builder, values[1])
-        return context.call_conv.call_function(builder, function, types.int64, tuple(numbers), arguments)[0].is_error
+        return context.call_conv.call_function(builder, function, types.int64, tuple(numbers), arguments)[
+            0
+        ].is_error
 
     return types.boolean(types.int64, types.UniTuple(types.int64, len(numbers))), emit
 

@@ -11,12 +11,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, HostArray
-from .compiler import helper, jit
+from .compiler import helper, jit, routine
 from .curve import sort_along_curve
 from .distances import Boxes
 from .lanes import largest, mask_bits, smallest
 from .memory import pointer_into
-from .parallel import kernel
 from .simd import lane_numbers, load, maximum, select, splat
 
 FANOUT = 8
@@ -27,15 +26,20 @@ FIELDS = 4
 class Tree(NamedTuple):
     """A tree for each cloud of a batch."""
 
-    coordinates: Array  # (D, n + LEAF_SIZE), in curve order
+    coordinates: Array  # (D, N + LEAF_SIZE), in curve order
     rows: Array
     boxes: Array  # (nodes, D, 2, FANOUT): the lower and upper corners
     entries: Array  # (nodes * FANOUT, FIELDS) int32
     roots: Array  # each cloud's first node
     leaves: Array  # (L, 2) int32, in curve order: each leaf's entry and cloud
-    sizes: HostArray  # each cloud's finite points
-    missing: Array  # the other rows
     depth: int
+    splits: HostArray  # of the finite points
+    missing: Array  # the other rows
+
+    @property
+    def sizes(self) -> HostArray:
+        """Each cloud's finite points."""
+        return self.splits[1:] - self.splits[:-1]
 
 
 class View(NamedTuple):
@@ -99,6 +103,9 @@ def _split_position(heights: Array, first: int, end: int) -> int:
     """The highest border among more than a leaf of points; or near their middle, if they share one cell."""
     last_load = end - LEAF_SIZE
     highest = load(heights, last_load, LEAF_SIZE)
+    if end - first <= 2 * LEAF_SIZE:  # of the borders that make two leaves, and not three
+        highest = select(lane_numbers(LEAF_SIZE) <= first + LEAF_SIZE - last_load, highest, -1)
+        return last_load + trailing_zeros(mask_bits(highest == largest(highest)))
     for position in range(first + 1, last_load, LEAF_SIZE):
         highest = maximum(highest, load(heights, position, LEAF_SIZE))
     height = largest(highest)
@@ -133,7 +140,7 @@ def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -
         entry[START], entry[SIZE], entry[CHILD], entry[LOWEST_ROW] = start, stop - start, -1, MAX_ROWS
 
 
-@jit
+@routine
 def _grow(
     heights: Array, splits: HostArray, entries: Array, roots: Array, leaves: Array
 ) -> tuple[int, int, int]:
@@ -165,38 +172,50 @@ def _grow(
     return nodes, leaf_count, depth
 
 
-@kernel
-def _bound_leaves(
-    start: int, stop: int, coordinates: Array, rows: Array, boxes: Array, entries: Array
-) -> None:
-    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
-    for entry in range(start, stop):
-        leaf, box = entry_at(tree, entry), boxes_from(tree, entry)
-        if leaf.child >= 0:
-            continue
-        used = lane_numbers(LEAF_SIZE) < leaf.size
-        entries[entry, LOWEST_ROW] = smallest(select(used, load(rows, leaf.start, used), MAX_ROWS))
+@helper
+def _bound_entry(tree: View, number: int) -> None:
+    """Find an entry's box and lowest row, from its points or its node."""
+    entry, box, fields = (
+        entry_at(tree, number),
+        boxes_from(tree, number),
+        pointer_into(tree.entries, number * FIELDS),
+    )
+    if entry.child < 0:
+        used = lane_numbers(LEAF_SIZE) < entry.size
+        fields[LOWEST_ROW] = smallest(select(used, load(tree.rows, entry.start, used), MAX_ROWS))
         for axis in range(tree.dimensions):
-            values = load(coordinates, axis * tree.stride + leaf.start, used)
+            values = load(tree.coordinates, axis * tree.stride + entry.start, used)
             box.low[axis * box.stride] = smallest(select(used, values, np.inf))
             box.high[axis * box.stride] = largest(select(used, values, -np.inf))
+        return
+    parts = boxes_from(tree, entry.child * FANOUT)
+    for at in range(0, tree.dimensions * box.stride, box.stride):
+        box.low[at], box.high[at] = (
+            smallest(load(parts.low, at, FANOUT)),
+            largest(load(parts.high, at, FANOUT)),
+        )
+    for child in range(entry.child * FANOUT, (entry.child + 1) * FANOUT):
+        fields[LOWEST_ROW] = min(fields[LOWEST_ROW], entry_at(tree, child).lowest_row)
+
+
+@helper
+def _bound_entries(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
+    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
+    for number in range(len(entries) - 1, -1, -1):  # children come after their parents
+        _bound_entry(tree, number)
 
 
 @jit
-def _bound_nodes(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
-    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
-    for entry in range(len(entries) - 1, -1, -1):  # children come after their parents
-        first_child = entry_at(tree, entry).child * FANOUT
-        if first_child < 0:
-            continue
-        box, parts = boxes_from(tree, entry), boxes_from(tree, first_child)
-        for at in range(0, tree.dimensions * box.stride, box.stride):
-            box.low[at], box.high[at] = (
-                smallest(load(parts.low, at, FANOUT)),
-                largest(load(parts.high, at, FANOUT)),
-            )
-        for child in range(first_child, first_child + FANOUT):
-            entries[entry, LOWEST_ROW] = min(entries[entry, LOWEST_ROW], entries[child, LOWEST_ROW])
+def _build(coordinates: Array, rows: Array, heights: Array, splits: HostArray) -> tuple[Any, ...]:
+    count, clouds = splits[-1], len(splits) - 1
+    # A node with nodes below it is full, and one without has more than a leaf of points.
+    most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
+    entries, leaves = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty((count + 1, 2), np.int32)
+    roots: Array = np.empty(clouds, np.int32)
+    nodes, leaf_count, depth = _grow(heights, splits, entries, roots, leaves)
+    boxes = np.empty((nodes, len(coordinates), 2, FANOUT), coordinates.dtype)
+    _bound_entries(coordinates, rows, boxes, entries[: nodes * FANOUT])
+    return boxes, entries[: nodes * FANOUT], roots, leaves[:leaf_count], depth
 
 
 def worst_cost(tree: Tree) -> float:
@@ -207,16 +226,4 @@ def worst_cost(tree: Tree) -> float:
 def build_tree(points: Array, splits: HostArray) -> Tree:
     """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
     coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)
-    count, clouds = len(heights), len(splits) - 1
-    # A node with nodes below it is full, and one without has more than a leaf of points.
-    most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
-    entries, roots = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty(clouds, np.int32)
-    leaves = np.empty((count + 1, 2), np.int32)
-    nodes, leaf_count, depth = _grow(heights, finite_splits, entries, roots, leaves)
-
-    boxes = np.empty((nodes, len(coordinates), 2, FANOUT), points.dtype)
-    arrays = coordinates, rows, boxes, entries[: nodes * FANOUT].copy()
-    _bound_leaves(nodes * FANOUT, *arrays, cost=6 * len(coordinates))
-    _bound_nodes(*arrays)
-    sizes = finite_splits[1:] - finite_splits[:-1]
-    return Tree(*arrays, roots, leaves[:leaf_count].copy(), sizes, missing, depth)
+    return Tree(coordinates, rows, *_build(coordinates, rows, heights, finite_splits), finite_splits, missing)

@@ -88,10 +88,9 @@ def push_node(walker: Walker, node: int, box: Boxes, reach: float, top: int, ord
 
 
 @helper
-def is_within(walker: Walker, entry: int, point: Boxes, reach: float) -> bool:
+def is_within(tree: View, metric: Metric, entry: int, point: Boxes, reach: float) -> bool:
     """Whether all of an entry's box is within ``reach`` of a point."""
-    tree = walker.tree
-    distances = to_far_corners(walker.metric, point, boxes_from(tree, entry & -FANOUT), tree.node_zeros)
+    distances = to_far_corners(metric, point, boxes_from(tree, entry & -FANOUT), tree.node_zeros)
     return mask_bits(distances <= reach) >> (entry & FANOUT - 1) & 1 == 1
 
 
@@ -108,7 +107,9 @@ def next_leaf(walker: Walker, box: Boxes, bound: Bound, top: int, order: int) ->
         if order == NEAREST_FIRST and distance >= bound.distance:
             if distance > bound.distance or entry.lowest_row > bound.row:
                 continue
-        if entry.child < 0 or (order == WHOLE_NODES and is_within(walker, number, box, bound.distance)):
+        if entry.child < 0 or (
+            order == WHOLE_NODES and is_within(walker.tree, walker.metric, number, box, bound.distance)
+        ):
             return number, top
         top = push_node(walker, entry.child, box, bound.distance, top, order)
     return DONE, top

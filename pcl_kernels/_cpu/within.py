@@ -1,18 +1,23 @@
-"""Count, or list, the points within a distance of each query."""
+"""Count, or list, the points within a distance of each query.
+
+The points near a leaf of queries are first packed into a pool, which each of the queries then goes through
+with no branch. Where they are too many, each query walks the tree. Either way they come in curve order.
+"""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper
-from .distances import Boxes, metric_of
-from .lanes import count_bits
+from .distances import Boxes, metric_of, to_boxes, to_points
+from .lanes import count_bits, mask_bits, store_chosen
 from .memory import pointer_into
 from .parallel import kernel
-from .shortlist import Neighbors, collect, room_for_candidates, shortlist_of, write_row
-from .simd import load
+from .rows import empty_for_scatter
+from .shortlist import Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
+from .simd import load, store
 from .tree import Tree, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
     CURVE_ORDER,
@@ -21,8 +26,7 @@ from .walk import (
     WHOLE_NODES,
     Bound,
     Walker,
-    find_hits,
-    list_nearby,
+    is_within,
     measure_leaf,
     next_leaf,
     push_node,
@@ -30,25 +34,65 @@ from .walk import (
     walker_of,
 )
 
-MAX_NEARBY = 384  # leaves; with more near its group, a query is better off walking the tree
+# Queries that are close together, for the radius, will each find a good part of the pool, which may be large.
+POOL_SIZE, SPREAD_POOL_SIZE = 4096, 768
+POOL_ROOM = POOL_SIZE + 3 * LEAF_SIZE
+
+
+class Pool(NamedTuple):
+    coordinates: Any  # (D, POOL_ROOM)
+    rows: Any
 
 
 @helper
-def _gather(
-    walker: Walker, root: int, listed: int, point: Boxes, limit: float, cap: int, found: Neighbors, keep: bool
+def _fill_pool(walker: Walker, root: int, box: Boxes, limit: float, most: int, pool: Pool) -> int:
+    """Pack the points within ``limit`` of a box, and then NaN. Returns their number, or TOO_MANY."""
+    tree, size = walker.tree, 0
+    top = push_node(walker, root, box, limit, 0, CURVE_ORDER)
+    while size <= most:
+        leaf, top = next_leaf(walker, box, Bound(limit, MAX_ROWS), top, CURVE_ORDER)
+        if leaf == DONE:
+            for axis in range(tree.dimensions):
+                store(pool.coordinates, axis * POOL_ROOM + size, tree.leaf_zeros + np.nan)
+            return size
+        start, used, _, _ = entry_at(tree, leaf)
+        near = mask_bits(to_boxes(walker.metric, box, points_from(tree, start), tree.leaf_zeros) <= limit)
+        near &= (1 << used) - 1
+        for axis in range(tree.dimensions):
+            values = load(tree.coordinates, axis * tree.stride + start, LEAF_SIZE)
+            store_chosen(pool.coordinates, axis * POOL_ROOM + size, values, near)
+        store_chosen(pool.rows, size, load(tree.rows, start, LEAF_SIZE), near)
+        size += count_bits(near)
+    return TOO_MANY
+
+
+@helper
+def _from_pool(
+    walker: Walker, pool: Pool, size: int, point: Boxes, limit: float, found: Neighbors, keep: bool
 ) -> int:
-    """Count the points within ``limit``, and stop at about ``cap``; or ``keep`` them all, in curve order."""
-    hits, hit, count = find_hits(walker, listed, point, limit), 0, 0
-    top = push_node(walker, root, point, limit, 0, CURVE_ORDER) if listed == TOO_MANY else 0
-    while hit < hits or (top and count < cap):
-        if hit < hits:
-            entry, hit = np.int64(walker.hits[hit]), hit + 1
-        else:
-            entry, top = next_leaf(
-                walker, point, Bound(limit, MAX_ROWS), top, CURVE_ORDER if keep else WHOLE_NODES
-            )
-            if entry == DONE:
-                break
+    """Count the pool's points within ``limit``, and ``keep`` them if asked."""
+    count = 0
+    for first in range(0, size, LEAF_SIZE):
+        values = pointer_into(pool.coordinates, first)
+        distances = to_points(walker.metric, point, Boxes(values, values, POOL_ROOM), walker.tree.leaf_zeros)
+        chosen = mask_bits(distances <= limit)
+        if keep:
+            collect(found, count, distances, load(pool.rows, first, LEAF_SIZE), chosen)
+        count += count_bits(chosen)
+    return count
+
+
+@helper
+def _from_tree(
+    walker: Walker, root: int, point: Boxes, limit: float, cap: int, found: Neighbors, keep: bool
+) -> int:
+    """The same from the tree. A mere count stops at about ``cap``."""
+    count, order = 0, CURVE_ORDER if keep else WHOLE_NODES
+    top = push_node(walker, root, point, limit, 0, order)
+    while keep or count < cap:
+        entry, top = next_leaf(walker, point, Bound(limit, MAX_ROWS), top, order)
+        if entry == DONE:
+            break
         start, size, _, _ = entry_at(walker.tree, entry)
         if size > LEAF_SIZE:
             count += size
@@ -65,20 +109,30 @@ def _gatherer(plain: bool) -> Compiled:
     @helper
     def gather_leaves(start: int, stop: int, trees: Any, request: Any, rooms: Any, results: Any) -> None:
         (arrays, roots, query_arrays, leaves), (search, cap, row_splits) = trees, request
-        metric = metric_of(search, len(arrays[0]), plain)
+        metric, limit = metric_of(search, len(arrays[0]), plain), search.limit
         walker = walker_of(view_of(*arrays, metric.dimensions), metric, rooms[0])
         queries, found = view_of(*query_arrays, metric.dimensions), shortlist_of(rooms[1]).found
-        out, keep = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0)), len(row_splits) > 0
+        pool, keep = Pool(pointer_into(rooms[2], 0), pointer_into(rooms[3], 0)), len(row_splits) > 0
+        out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
         for number in range(start, stop):
-            leaf, root = entry_at(queries, np.int64(leaves[number, 0])), np.int64(roots[leaves[number, 1]])
-            listed = list_nearby(walker, root, boxes_from(queries, np.int64(leaves[number, 0])), search.limit)
+            entry, root = np.int64(leaves[number, 0]), np.int64(roots[leaves[number, 1]])
+            leaf, box = entry_at(queries, entry), boxes_from(queries, entry)
+            most = (
+                POOL_SIZE
+                if is_within(queries, metric, entry, Boxes(box.low, box.low, box.stride), 4 * limit)
+                else SPREAD_POOL_SIZE
+            )
+            pooled = _fill_pool(walker, root, box, limit, most if keep else min(most, 8 * cap + 256), pool)
             for position in range(leaf.start, leaf.start + leaf.size):
                 row, point = queries.rows[position], points_from(queries, position)
-                count = _gather(
-                    walker, root, listed, point, search.limit, MAX_ROWS if keep else cap, found, keep
-                )
+                first, end = (row_splits[row], row_splits[row + 1]) if keep else (0, 0)
+                prefetch_row(out, first, end)
+                if pooled == TOO_MANY:
+                    count = _from_tree(walker, root, point, limit, cap, found, keep)
+                else:
+                    count = _from_pool(walker, pool, pooled, point, limit, found, keep)
                 if keep:
-                    write_row(found, count, search.take_root, out, row_splits[row], row_splits[row + 1])
+                    write_row(found, count, search.take_root, out, first, end)
                 else:
                     out.rows[row] = min(count, cap)
 
@@ -86,8 +140,14 @@ def _gatherer(plain: bool) -> Compiled:
         """With ``row_splits``, list up to ``cap`` points a query. Without, write counts in place of rows."""
         coordinates, (_, cap, row_splits) = trees[0][0], request
         candidates = room_for_candidates(coordinates, cap if len(row_splits) else 0)
+        pool = np.empty((len(coordinates), POOL_ROOM), coordinates.dtype), np.empty(POOL_ROOM, np.int32)
         gather_leaves(
-            start, stop, trees, request, (room_to_walk(coordinates, depth, MAX_NEARBY), candidates), results
+            start,
+            stop,
+            trees,
+            request,
+            (room_to_walk(coordinates, depth, 0), candidates, pool[0], pool[1]),
+            results,
         )
 
     gather.__qualname__ = f"gather_{plain}"
@@ -113,6 +173,6 @@ def list_within(
     tree: Tree, queries: Tree, search: Search, longest: int, row_splits: Array, total: int
 ) -> tuple[Array, Array]:
     """The rows and distances of those points, in curve order. The last three arguments sum up their counts."""
-    indices, distances = np.empty(total, np.int32), np.empty(total, tree.coordinates.dtype)
+    indices, distances = empty_for_scatter(total, np.int32), empty_for_scatter(total, tree.coordinates.dtype)
     _run(tree, queries, search, longest, row_splits, (distances, indices))
     return indices, distances

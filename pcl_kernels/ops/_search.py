@@ -1,6 +1,5 @@
 """The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
 
-import functools
 import math
 from typing import Any
 
@@ -16,7 +15,7 @@ CPU_BRUTE_PAIRS_PER_ROW = 64
 # On a GPU its launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
 GPU_BRUTE_PAIRS, GPU_BRUTE_CLOUD = 2**27, 2**13
 # A tree rules out little unless a cloud has 2 ** (D + this) points.
-TREE_SPARE_BITS = 5
+TREE_SPARE_BITS = 7
 
 
 class Batch:
@@ -26,18 +25,25 @@ class Batch:
         self._kernels = kernels
         self.points = points
         self.splits = splits
+        self._tree: Any = None
+        self._widened: Batch | None = None
 
-    @functools.cached_property
+    # Not cached properties: in Python 3.11 those share a lock, and threads would build their trees in turn.
+    @property
     def tree(self) -> Any:
-        return self._kernels.build_tree(self.points, self.splits)
+        if self._tree is None:
+            self._tree = self._kernels.build_tree(self.points, self.splits)
+        return self._tree
 
     @property
     def has_tree(self) -> bool:
-        return "tree" in vars(self)
+        return self._tree is not None
 
-    @functools.cached_property
+    @property
     def widened(self) -> "Batch":
-        return Batch(self._kernels, self.points.astype(np.float64), self.splits)
+        if self._widened is None:
+            self._widened = Batch(self._kernels, self.points.astype(np.float64), self.splits)
+        return self._widened
 
 
 def check_points(backend: Backend, points: Array, splits: Array | None, all_columns: bool) -> Batch:
@@ -75,7 +81,10 @@ def match_precision(batch: Batch, queries: Batch) -> tuple[Batch, Batch]:
 
 def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = np.float64) -> Search:
     """The arguments that say how to measure, with the radius rounded to the points' ``dtype``."""
-    norm, limit = checks.norm("norm", norm), checks.distance("radius", radius)
+    norm, limit = (
+        checks.norm("norm", norm),
+        radius if radius is math.inf else checks.distance("radius", radius),
+    )
     if limit < math.inf:
         with np.errstate(over="ignore", under="ignore"):
             rounded = np.dtype(dtype).type(limit)
@@ -92,11 +101,15 @@ def suits_tree(batch: Batch) -> bool:
 def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:
     if not suits_tree(batch):
         return True
-    sizes = batch.splits[1:] - batch.splits[:-1]
-    pairs = int(sizes @ (queries.splits[1:] - queries.splits[:-1]))
+    if backend.gpu is None and batch.has_tree:
+        return False
+    largest, pairs = len(batch.points), len(batch.points) * len(queries.points)
+    if len(batch.splits) != 2:
+        sizes = np.diff(batch.splits)
+        largest, pairs = sizes.max(initial=0), sizes @ np.diff(queries.splits)
     if backend.gpu is not None:
-        return pairs <= GPU_BRUTE_PAIRS and sizes.max(initial=0) <= GPU_BRUTE_CLOUD
-    return not batch.has_tree and pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
+        return pairs <= GPU_BRUTE_PAIRS and largest <= GPU_BRUTE_CLOUD
+    return pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
 
 
 def nearest(
@@ -121,7 +134,8 @@ def within(
     kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
     counts = kernels.count_within(batch.tree, queries.tree, search, cap)
     row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
-    backend.xp.cumsum(counts, dtype=np.int64, out=row_splits[1:])
+    row_splits[1:] = counts
+    row_splits = backend.xp.cumsum(row_splits)
     longest, total = (kernels.survey(counts).highest, int(row_splits[-1])) if len(counts) else (0, 0)
 
     remedy = f"the radius gives {total:,} pairs; lower it, or {'pass' if max_neighbors is None else 'lower'} max_neighbors"

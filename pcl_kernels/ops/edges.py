@@ -65,7 +65,9 @@ def invert_neighbors(
     """
     num_points = checks.integer("num_points", num_points, minimum=0)
     with backend_for(indices=indices, attributes=attributes) as backend:
-        indices = checks.indices(backend, "indices", indices, num_points)
+        indices = checks.integers(backend, "indices", indices)
+        if indices.dtype != np.int32:
+            indices = checks.indices(backend, "indices", indices, num_points)
         _check_edge_count(indices)
         if indices.ndim != (2 if row_splits is None else 1):
             raise ValueError(
@@ -79,6 +81,8 @@ def invert_neighbors(
             attributes = checks.attributes(backend, "attributes", attributes, indices.shape)
         checks.output_fits(backend, 12 * num_points, "check num_points")
         inverse = backend.kernels.invert_edges(indices.reshape(-1), row_splits, num_points, attributes)
+        if len(inverse[0]) < indices.size:  # the sort leaves out strays, so only then can there be any
+            checks.indices(backend, "indices", indices, num_points)
         return InvertedNeighbors(*map(backend.give, inverse))
 
 

@@ -58,13 +58,14 @@ def farthest_point_sample(
     """
     with backend_for(points=points) as backend:
         batch = check_points(backend, points, splits, all_columns)
-        rows = np.diff(batch.splits)
+        rows = batch.splits[1:] - batch.splits[:-1]
         wanted, start = checks.per_cloud("n", n, len(rows)), checks.per_cloud("start", start, len(rows))
-        for cloud in np.flatnonzero((start >= rows) & (rows > 0) & (wanted > 0))[:1]:
+        for cloud in np.flatnonzero((start >= rows) & (rows > 0) & (wanted > 0))[:1] if start.any() else ():
             raise ValueError(
                 f"start must be below {rows[cloud]}, the rows of cloud {cloud}, not {start[cloud]}"
             )
-        sample_splits = np.concatenate(([0], np.minimum(wanted, batch.tree.sizes).cumsum()))
+        sample_splits = np.zeros(len(batch.splits), np.int64)
+        np.minimum(wanted, batch.tree.sizes).cumsum(out=sample_splits[1:])
         starts = batch.splits[:-1] + start
         indices = backend.kernels.sample_farthest(
             batch.tree, batch.points, batch.splits, starts, sample_splits
