@@ -55,7 +55,7 @@ class Clouds:
 
 
 def aerial() -> list[HostArray]:
-    """Simulated surveys in UTM coordinates: 300,000 float64 points, two to a square metre, a third in trees."""
+    """Simulated surveys in UTM: 300,000 float64 points, two to a square metre, a third in trees."""
     clouds = []
     for rng in map(np.random.default_rng, range(2)):
         x, y = rng.uniform(0, 387, (2, 300_000))

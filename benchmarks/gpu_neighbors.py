@@ -1,4 +1,4 @@
-"""Searches and sampling on a GPU, beside CuPy's k-d tree, PyTorch, and jz-tree and torch-quickfps if installed."""
+"""Searches and sampling on a GPU, beside cupyx, PyTorch, and jz-tree and torch-quickfps if installed."""
 
 import functools
 from collections.abc import Callable, Iterator

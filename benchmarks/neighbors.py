@@ -55,24 +55,19 @@ def _knn_jobs(clouds: Clouds) -> Iterator[Job]:
     yield _knn(
         "scan, queries 100 m above",
         16,
-        lambda: [(scan, scan[::50] + np.float32([0, 0, 100])) for scan in clouds.xyz()],
+        lambda: [(scan, scan[::50] + np.array([0, 0, 100], np.float32)) for scan in clouds.xyz()],
     )
 
     def few(count: int) -> list[Any]:
         large = clouds.xyz(1_000_000)[0]
         return [(large, np.random.default_rng(seed).choice(clouds.xyz()[1], count)) for seed in range(4)]
 
+    index = functools.cache(lambda: pk.Index(clouds.xyz(1_000_000)[0]))
+    built = peers.trees(16, ANY_DTYPE, built_on=lambda: clouds.xyz(1_000_000)[0])
     for count in (10, 1000):
-        inputs = functools.cache(functools.partial(few, count))
-        yield _knn(f"{count:,} queries in 1,000,000", 16, inputs)
-        index = functools.cache(lambda: pk.Index(clouds.xyz(1_000_000)[0]))
-        built = peers.trees(16, ANY_DTYPE, built_on=lambda: clouds.xyz(1_000_000)[0])
-        yield Job(
-            f"Index.knn k=16, {count:,} queries in 1,000,000, built",
-            inputs,
-            lambda pair, index=index: index().knn(pair[1], 16),
-            built,
-        )
+        name, inputs = f"{count:,} queries in 1,000,000", functools.cache(functools.partial(few, count))
+        yield _knn(name, 16, inputs)
+        yield Job(f"Index.knn k=16, {name}, built", inputs, lambda pair: index().knn(pair[1], 16), built)
 
     batches = themselves(
         lambda: [np.concatenate((clouds.xyz(1024) * 2)[first : first + 32]) for first in (0, 7)]

@@ -1,4 +1,4 @@
-"""Other libraries' searches on the CPU. Each takes (points, queries), builds its own index, and uses all cores."""
+"""Other libraries' searches on the CPU. Each takes (points, queries), and builds its own index."""
 
 from collections.abc import Callable
 from typing import Any
@@ -53,7 +53,7 @@ _TREES = {
 def trees(
     k: int, names: str = "pykdtree napf pgeof SciPy", *, built_on: Callable[[], Any] | None = None
 ) -> list[Peer]:
-    """The k-d trees; pgeof's takes only float32 in three dimensions. ``built_on`` has them built beforehand."""
+    """The k-d trees; pgeof's takes only 3-D float32. ``built_on`` has them built beforehand."""
 
     def peer(name: str) -> Peer:
         make, squared = _TREES[name]

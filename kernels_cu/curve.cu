@@ -50,7 +50,8 @@ __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimension
     const double cells = 1 << bits, scale = min(exact::divide(cells, side), 1e300);
     for (int axis = 0; axis < axes; ++axis) {
       const double half = exact::multiply(exact::convert<double>(point[axis]), 0.5);
-      const i64 cell = min(exact::multiply(exact::subtract(half, half_of_rank(~extent[2 * axis])), scale), cells - 1);
+      const double offset = exact::subtract(half, half_of_rank(~extent[2 * axis]));
+      const i64 cell = min(exact::multiply(offset, scale), cells - 1);
       for (int bit = 0; bit < bits; ++bit) code |= (cell >> bit & 1) << (bit * axes + axes - 1 - axis);
     }
   }
@@ -95,8 +96,8 @@ __global__ void lay_out(const Real* __restrict__ points, i64 dimensions, const i
 // A warp for each entry of a level bounds the 32 things below it: a leaf's points, with one corner each, or a
 // node's entries, with two. The unused entries of the level's last node get NaN, which bounds ignore.
 template <class Real>
-__global__ void bound_level(const Real* below, const int* rows_below, i64 corners, i64 entries, i64 dimensions,
-                            Real* boxes, int* lowest_rows) {
+__global__ void bound_level(const Real* below, const int* rows_below, i64 corners, i64 entries,
+                            i64 dimensions, Real* boxes, int* lowest_rows) {
   const i64 entry = thread_number() / WARP;
   if (entry >= nodes_for(entries) * WARP) return;
   const u32 row = entry < entries ? rows_below[thread_number()] : -1;

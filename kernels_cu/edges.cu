@@ -2,7 +2,8 @@
 
 template <class Real>
 __global__ void edge_lengths(const Real* __restrict__ points, const Real* __restrict__ queries,
-                             const int* __restrict__ indices, i64 edges, i64 k, i64 dimensions, Real* squares) {
+                             const int* __restrict__ indices, i64 edges, i64 k, i64 dimensions,
+                             Real* squares) {
   const i64 edge = thread_number();
   if (edge >= edges) return;
   const i64 query = edge / k * dimensions, point = indices[edge] * dimensions;
@@ -16,8 +17,8 @@ __global__ void edge_lengths(const Real* __restrict__ points, const Real* __rest
 // `grad` times the gradient of each distance with respect to its query.
 template <class Real>
 __global__ void edge_slopes(const Real* __restrict__ grad, const Real* __restrict__ points,
-                            const Real* __restrict__ queries, const int* __restrict__ indices, i64 edges, i64 k,
-                            i64 dimensions, i64 norm, i64 take_root, Real* slopes) {
+                            const Real* __restrict__ queries, const int* __restrict__ indices, i64 edges,
+                            i64 k, i64 dimensions, i64 norm, i64 take_root, Real* slopes) {
   const i64 edge = thread_number();
   if (edge >= edges) return;
   Real* slope = slopes + edge * dimensions;

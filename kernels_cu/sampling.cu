@@ -40,7 +40,8 @@ sample_farthest(Tree<Real> tree, const Real* __restrict__ points, const i64* __r
   const int turns = sample_splits[1] - sample_splits[0], warp = threadIdx.x / WARP;
   if (turns == 0) return;
   const int first_leaf = tree.leaf_splits[cloud], end_leaf = first_leaf + nodes_for(tree.sizes[cloud]);
-  u32 row = next_finite(points, tree.dimensions, splits[0], splits[1] - splits[0], sample_splits[tree.clouds + 1]);
+  const i64 start = sample_splits[tree.clouds + 1];
+  u32 row = next_finite(points, tree.dimensions, splits[0], splits[1] - splits[0], start);
   if (threadIdx.x == 0) queued[0] = 0;
   __syncthreads();
 
@@ -65,7 +66,8 @@ sample_farthest(Tree<Real> tree, const Real* __restrict__ points, const i64* __r
     for (int index = warp; index < queued[turn % 2]; index += THREADS / WARP) {
       const i64 leaf = queue[first_leaf + index], slot = leaf * WARP + lane_number();
       const Bits distance = sample.to_point(tree, leaf);
-      Bid<Bits> bid = {turn ? min(scores[slot], Bits(distance + 1)) : Bits(distance + 1), u32(tree.rows[slot])};
+      Bid<Bits> bid = {Bits(distance + 1), u32(tree.rows[slot])};
+      if (turn) bid.score = min(bid.score, scores[slot]);
       if (bid.row == row || distance > bits_of(infinity<Real>())) bid.score = 0;
       scores[slot] = bid.score;
       bid = bid.best_of_warp();

@@ -7,7 +7,7 @@ struct Search {
   double limit, floor;
 };
 
-// The query in a slot of the queries' own tree. Neighbouring warps have neighbouring queries, and share a cache.
+// The query in a slot of the queries' own tree. The warps of a block are close in space, and share a cache.
 template <class Real, bool PLAIN>
 struct Query : Probe<Real, PLAIN> {
   using Bits = BitsOf<Real>;
@@ -29,10 +29,10 @@ struct Query : Probe<Real, PLAIN> {
   }
 };
 
-// The last is curve order too, but counts the points of any entry that is wholly within the limit, and skips it.
+// The last is curve order too, but it counts and skips any entry that is wholly within the limit.
 enum Order { NEAREST_FIRST, CURVE_ORDER, WHOLE_ENTRIES };
 
-// The traversal. For each level, a lane remembers how far its entry of the node in hand is, until it is visited.
+// The traversal. For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
 template <class Real, bool PLAIN, Order ORDER>
 struct Walk {
   using Bits = BitsOf<Real>;
@@ -51,7 +51,9 @@ struct Walk {
     pending = distances;
     size = query.is_missing() ? 0 : tree.sizes[query.cloud];
     first_leaf = tree.leaf_splits[query.cloud], last_leaf = first_leaf + nodes_for(size) - 1;
-    while (size && above(first_leaf, level + 1) != above(last_leaf, level + 1)) first_node += nodes_at(level++);
+    while (size && above(first_leaf, level + 1) != above(last_leaf, level + 1)) {
+      first_node += nodes_at(level++);
+    }
     top = level, node = above(first_leaf, level + 1);
     enter();
   }

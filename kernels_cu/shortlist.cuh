@@ -53,7 +53,9 @@ struct Shortlist {
   }
 
   __device__ Entry at(i64 index) const { return {distances[index], u32(rows[index])}; }
-  __device__ void put(i64 index, Entry entry) const { distances[index] = entry.distance, rows[index] = entry.row; }
+  __device__ void put(i64 index, Entry entry) const {
+    distances[index] = entry.distance, rows[index] = entry.row;
+  }
 
   __device__ void insert(Entry candidate) {
     const Entry before = own.of_lane(lane_number() - 1);

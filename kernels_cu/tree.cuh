@@ -71,7 +71,9 @@ struct Probe {
 #pragma unroll
       for (int axis = 0; axis < 3; ++axis) total = add_axis<NORM>(total, gap(axis, xyz[axis]));
     } else {
-      for (i64 axis = 0; axis < dimensions; ++axis) total = add_axis<NORM>(total, gap(axis, first[axis * stride]));
+      for (i64 axis = 0; axis < dimensions; ++axis) {
+        total = add_axis<NORM>(total, gap(axis, first[axis * stride]));
+      }
     }
     return bits_of(total);
   }

@@ -129,7 +129,7 @@ def _as_floats(name: str, array: Array) -> Array:
 
 
 def coordinates(backend: Backend, name: str, value: Array, all_columns: bool, *, like: Array = None) -> Array:
-    """Contiguous float32 or float64 rows in which every column is an axis, as many as ``like`` has if given."""
+    """Contiguous float32 or float64 rows whose every column is an axis: as many as ``like`` has, if given."""
     array = rows(backend, name, value)
     if array.shape == (0,):
         array = array.reshape(0, 3) if like is None else like[:0]

@@ -16,7 +16,7 @@ SUM, MEAN, MIN, MAX = range(4)
 
 # Both backends put a tree's points in one order, which an unsorted radius search exposes. The finite points
 # of a cloud are sorted stably by the Morton code of their cell in the cube around them. A crowd, which is
-# more than a leaf of points that share a code and are not all that was sorted, is then sorted in its own cube.
+# more than a leaf of points that share a code and are not all that was sorted, is sorted in its own cube.
 LEAF_SIZE = 32
 CURVE_AXES = 16  # the first axes, which alone make up the code
 MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted points fit in 63 bits

@@ -157,7 +157,8 @@ def test_both_backends_offer_the_same_primitives(simulator):
     assert cuda is not _cpu
     assert cuda.__all__ == _cpu.__all__
     for name in _cpu.__all__:
-        assert inspect.signature(getattr(cuda, name)) == inspect.signature(getattr(_cpu, name))
+        on_gpu, on_cpu = (str(inspect.signature(getattr(kernels, name))) for kernels in (cuda, _cpu))
+        assert on_gpu.replace("_cuda", "_cpu") == on_cpu  # each has a type of its own for a tree
 
 
 def test_importing_the_package_loads_nothing_heavy():

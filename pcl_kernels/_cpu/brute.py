@@ -1,7 +1,7 @@
 """Each query's nearest neighbours, by comparing it with every point.
 
 A tile of queries first gets a lower bound on its distance to each block of eight points, from a loop that
-keeps everything in registers. Only the blocks that this cannot rule out are then measured, exactly as the tree
+keeps everything in registers. Only the blocks that this cannot rule out are then measured, just as the tree
 measures them. For norm 2 in many dimensions the bound comes from dot products, at a third of the arithmetic.
 """
 

@@ -75,7 +75,7 @@ class _Unoptimized(codegen.JITCodeLibrary):
 
 
 class _InlinedCompiler(compiler.Compiler):
-    """Leaves optimising a function to whichever it is inlined in, where Numba would repeat it at each level."""
+    """Leaves optimisation to the function that this is inlined in. Numba would repeat it at each level."""
 
     def define_pipelines(self) -> Any:
         self.state.library = _Unoptimized(self.state.targetctx.codegen(), self.state.func_id.func_qualname)

@@ -18,7 +18,7 @@ class Metric(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """Pointers to the first axis of boxes that lie side by side. Points are boxes with ``low`` as ``high``."""
+    """Pointers to the first axis of boxes that lie side by side. For points, ``low`` is ``high``."""
 
     low: Any
     high: Any

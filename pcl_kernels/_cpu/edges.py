@@ -68,23 +68,23 @@ def invert_edges(
     _count_targets(parts, targets, cuts, positions, cost=cost)
     _allot(positions, target_splits)
 
-    # An attribute of four bytes travels with its edge. For any other, the edge's number does.
-    travels = attributes is not None and attributes.nbytes == 4 * count
-    cargo = (
-        np.frombuffer(attributes, np.int32)
-        if travels
-        else np.arange(count * (attributes is not None), dtype=np.int32)
-    )
     sources = np.empty(target_splits[-1], np.int32)
-    result = np.empty((len(sources), *attributes.shape[1:]), attributes.dtype) if travels else None
-    moved = (
-        np.frombuffer(result, np.int32) if travels else np.empty(len(sources) * (len(cargo) > 0), np.int32)
-    )
-    edges = targets, row_splits, cargo, cuts, row_splits.searchsorted(cuts, "right") - 1
-    _scatter_edges(parts, edges, positions, (sources, moved), cost=2 * cost)
-    if attributes is not None and not travels:
-        result = gather_rows(attributes, moved, np.zeros(attributes.shape[1:], attributes.dtype))
-    return sources, target_splits, result
+
+    def scatter(cargo: Array, moved: Array) -> None:
+        edges = targets, row_splits, cargo, cuts, row_splits.searchsorted(cuts, "right") - 1
+        _scatter_edges(parts, edges, positions, (sources, moved), cost=2 * cost)
+
+    if attributes is None:
+        scatter(sources[:0], sources[:0])
+        return sources, target_splits, None
+    row_shape, dtype = attributes.shape[1:], attributes.dtype
+    if attributes.nbytes == 4 * count:  # it travels with its edge; for any other size, the edge's number does
+        result = np.empty((len(sources), *row_shape), dtype)
+        scatter(np.frombuffer(attributes, np.int32), np.frombuffer(result, np.int32))
+        return sources, target_splits, result
+    order = np.empty_like(sources)
+    scatter(np.arange(count, dtype=np.int32), order)
+    return sources, target_splits, gather_rows(attributes, order, np.zeros(row_shape, dtype))
 
 
 @helper
@@ -135,7 +135,7 @@ def _find_slopes(
 
 
 def edge_slopes(grad: Array, points: Array, queries: Array, indices: Array, search: Search) -> Array:
-    """``grad`` times the gradient of each distance with respect to its query: (Q, k, D), and 0 for index -1."""
+    """``grad`` times the gradient of each distance with respect to its query, (Q, k, D); 0 for index -1."""
     out = np.empty((*indices.shape, points.shape[1]), points.dtype)
     _find_slopes(len(out), grad, points, queries, indices, search, out, cost=1 + 2 * out[:1].size)
     return out

@@ -94,10 +94,10 @@ def _pack_by_lane(builder: Any, address: Any, value: Any, bits: Any, vector: Vec
 
 @intrinsic
 def store_chosen(_: Any, array: Any, position: Any, vector: Any, bits: Any) -> Any:
-    """Write the lanes whose ``bits`` are set, in a row from ``position`` on, and junk up to a whole vector."""
+    """Write the lanes whose ``bits`` are set from ``position`` on, and junk up to a whole vector."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pack = _pack_by_register if has_feature("avx2") else _pack_by_lane
-        pack(builder, element_address(context, builder, array, *values[:2]), *values[2:], vector)
+        pack(builder, element_address(context, builder, array, *values[:2]), values[2], values[3], vector)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.lanes), types.int64), emit

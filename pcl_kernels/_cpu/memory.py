@@ -95,6 +95,12 @@ def unsigned(index: int) -> Any:
 
 
 @helper
+def widened(number: int) -> Any:
+    """An int32 as an int64, so that the helpers that take it are compiled for one type."""
+    return np.int64(number)
+
+
+@helper
 def is_index(index: int, count: int) -> bool:
     """Whether ``0 <= index < count``."""
     return unsigned(index) < unsigned(count)

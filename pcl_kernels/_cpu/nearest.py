@@ -15,7 +15,7 @@ from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper
 from .distances import Boxes, metric_of
 from .lanes import smallest
-from .memory import pointer_into
+from .memory import pointer_into, widened
 from .parallel import kernel
 from .rows import empty_for_scatter
 from .shortlist import (
@@ -70,7 +70,7 @@ def _most_hits(k: int) -> int:
 
 @helper
 def _margin(k: int) -> float:
-    """How much to widen a radius that held k points, so that around the next query it most likely does too."""
+    """How much to widen a radius that held k points, so that it most likely does for the next query."""
     return 1 + 1.8 / np.sqrt(k)
 
 
@@ -85,7 +85,7 @@ def _collect_leaf(walker: Walker, leaf: int, point: Boxes, reach: float, found: 
 def _find_leaves(
     walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float
 ) -> tuple[int, Group]:
-    """Put the leaves within ``guess`` of a point in the walker's ``hits``. Returns their number, or FAILED."""
+    """Put the leaves within ``guess`` of a point in ``walker.hits``. Returns their number, or FAILED."""
     if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
         reach = min(guess * (LIST_MARGIN if k > 1 else CLOSEST_LIST_MARGIN), limit)
         group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
@@ -105,7 +105,7 @@ def _collect_by_guess(
             break
         count = 0
         for hit in range(hits):
-            count = _collect_leaf(walker, np.int64(walker.hits[hit]), point, guess, found, count)
+            count = _collect_leaf(walker, widened(walker.hits[hit]), point, guess, found, count)
         if count >= k or guess == limit:
             return count, group
         guess *= min(MAX_GROWTH, k * _margin(k) / (count + 0.5))
@@ -124,21 +124,21 @@ def _measure_used(walker: Walker, leaf: int, point: Boxes) -> tuple[Any, Any]:
 def _find_closest(
     walker: Walker, group: Group, point: Boxes, home: int, limit: float
 ) -> tuple[Bound, int, Group]:
-    """The one nearest point, and its leaf. That of the last query, ``home``, gives a bound with no guessing."""
+    """The one nearest point, and its leaf. The last query's, ``home``, gives a bound with no guessing."""
     reach = limit if home == DONE else min(smallest(_measure_used(walker, home, point)[0]), limit)
     best, hit = Bound(reach, MAX_ROWS), 0
     hits, group = _find_leaves(walker, group, point, 1, reach, limit)
     top = push_node(walker, group.root, point, reach, 0, NEAREST_FIRST) if hits == FAILED else 0
     while hit < hits or top:
         if hit < hits:
-            leaf, hit = np.int64(walker.hits[hit]), hit + 1
+            leaf, hit = widened(walker.hits[hit]), hit + 1
         else:
             leaf, top = next_leaf(walker, point, best, top, NEAREST_FIRST)
             if leaf == DONE:
                 break
         distances, rows = _measure_used(walker, leaf, point)
         distance = smallest(distances)
-        row = np.int64(smallest(select(distances == distance, rows, MAX_ROWS)))
+        row = widened(smallest(select(distances == distance, rows, MAX_ROWS)))
         better = (distance < best.distance) | (distance == best.distance) & (row < best.row)
         best = Bound(min(distance, best.distance), best.row + (row - best.row) * better)
         home += (leaf - home) * better
@@ -161,7 +161,7 @@ def _search(
         count = kept = keep_nearest(shortlist, count, k)
         if not top:
             return kept
-        bound = Bound(np.float64(shortlist.nearest.distances[k - 1]), np.int64(shortlist.nearest.rows[k - 1]))
+        bound = Bound(np.float64(shortlist.nearest.distances[k - 1]), widened(shortlist.nearest.rows[k - 1]))
         copy_neighbors(shortlist.nearest, k, shortlist.found)
 
 
@@ -186,10 +186,10 @@ def _searcher(plain: bool, single: bool) -> Compiled:
         out, nearest = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0)), shortlist.nearest
         limit, radius, home, count = search.limit, np.inf, DONE, 0
         for number in range(start, stop):
-            entry, cloud = np.int64(leaves[number, 0]), leaves[number, 1]
+            entry, cloud = widened(leaves[number, 0]), leaves[number, 1]
             leaf, group = (
                 entry_at(queries, entry),
-                Group(boxes_from(queries, entry), np.int64(roots[cloud]), -1.0, 0),
+                Group(boxes_from(queries, entry), widened(roots[cloud]), -1.0, 0),
             )
             home = home if number and cloud == leaves[number - 1, 1] else DONE
             for position in range(leaf.start, leaf.start + leaf.size):
@@ -207,7 +207,7 @@ def _searcher(plain: bool, single: bool) -> Compiled:
                     nearest.distances[0], nearest.rows[0], count = (
                         best.distance,
                         best.row,
-                        np.int64(best.row < MAX_ROWS),
+                        int(best.row < MAX_ROWS),
                     )
                 elif first < end:
                     # A row shorter than k holds all the points within the limit.

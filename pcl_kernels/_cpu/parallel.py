@@ -75,7 +75,7 @@ _driver = jit(_drive, parallel=True)
 
 @functools.cache
 def _start_threads() -> int:
-    """Start Numba's pool, and return the driver's address. Other libraries' settings are left as they were."""
+    """Start Numba's pool, and return the driver's address. Other libraries' settings are restored."""
     torch = sys.modules.get("torch")  # which shares OpenMP, and so its thread count, with Numba
     torch_threads = torch.get_num_threads() if torch else None
     start_method = multiprocessing.get_start_method(allow_none=True)

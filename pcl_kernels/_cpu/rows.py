@@ -48,7 +48,7 @@ def _touch_pages(start: int, stop: int, memory: Array) -> None:
 
 
 def empty_for_scatter(count: int, dtype: Any) -> Array:
-    """A vector for threads to write all over. Fresh pages are mapped first, or threads would fault on the same."""
+    """A vector for threads to write all over. Fresh pages are mapped first, each by one thread."""
     out = np.empty(count, dtype)
     if out.nbytes >= RECYCLED_BYTES.stop:
         _touch_pages(out.nbytes // PAGE_BYTES, as_bytes(out), cost=PAGE_BYTES / 8)

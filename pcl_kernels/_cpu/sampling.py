@@ -13,7 +13,7 @@ from .._types import LEAF_SIZE, MAX_ROWS, Array, HostArray
 from .compiler import Compiled, helper, jit
 from .distances import Boxes, Metric, to_boxes, to_points
 from .lanes import count_bits, largest, mask_bits, smallest, store_chosen
-from .memory import pointer_into
+from .memory import pointer_into, widened
 from .parallel import kernel
 from .simd import lane_numbers, load, minimum, select, store
 from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of
@@ -74,10 +74,10 @@ def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row
         node_count, leaf_count = node_count + count_bits(inner), leaf_count + count_bits(changed ^ inner)
         if visited == node_count:
             break
-        node, visited = entry_at(tree, np.int64(nodes[visited])).child, visited + 1
+        node, visited = entry_at(tree, widened(nodes[visited])).child, visited + 1
 
     for index in range(leaf_count):
-        number = np.int64(leaves[index])
+        number = widened(leaves[index])
         start, _, child, _ = entry_at(tree, number)
         rows, earlier = (
             load(tree.rows, start, LEAF_SIZE),
@@ -90,7 +90,7 @@ def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row
 
     while True:  # children before their parents, and the root last
         node_count -= 1
-        first = (entry_at(tree, np.int64(nodes[node_count])).child if node_count >= 0 else root) * FANOUT
+        first = (entry_at(tree, widened(nodes[node_count])).child if node_count >= 0 else root) * FANOUT
         farthest, winner = _farthest_of(
             load(state.farthest, first, FANOUT), load(state.winners, first, FANOUT)
         )
@@ -123,8 +123,8 @@ def _sampler(plain: bool) -> Compiled:
             row = _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud])
             for index in range(first, end):
                 samples[index], point = row, pointer_into(points, row * metric.dimensions)
-                row = np.int64(
-                    _take(tree, metric, pointers, np.int64(roots[cloud]), Boxes(point, point, 1), row, lists)
+                row = widened(
+                    _take(tree, metric, pointers, widened(roots[cloud]), Boxes(point, point, 1), row, lists)
                 )
             upcoming[cloud] = row
 

@@ -142,7 +142,7 @@ def _merge(source: Neighbors, first: int, middle: int, end: int, target: Neighbo
 
 @helper
 def keep_nearest(shortlist: Shortlist, count: int, wanted: int) -> int:
-    """Put the nearest ``wanted`` of ``count`` candidates in order in ``nearest``. Returns how many there are."""
+    """Put the nearest ``wanted`` of ``count`` candidates in order in ``nearest``. Returns their number."""
     found, nearest, ranks = shortlist
     enough = (wanted + wanted // 4 + RANK_LANES - 1) // RANK_LANES * RANK_LANES
     if count > enough:

@@ -266,9 +266,11 @@ def _transpose(builder: Any, quads: list[Any]) -> list[Any]:
     """The first three columns of eight rows of four, by the shuffles that stay within half a register."""
     rows = [_shuffle(builder, quads[row], quads[row + 4], list(range(8))) for row in range(4)]
     front, back = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
-    xy, zw = ([_shuffle(builder, *pair, lanes) for pair in (rows[:2], rows[2:])] for lanes in (front, back))
+    xy, xy_rest = _shuffle(builder, rows[0], rows[1], front), _shuffle(builder, rows[2], rows[3], front)
+    zw, zw_rest = _shuffle(builder, rows[0], rows[1], back), _shuffle(builder, rows[2], rows[3], back)
     first, second = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
-    return [_shuffle(builder, *xy, first), _shuffle(builder, *xy, second), _shuffle(builder, *zw, first)]
+    x, y = _shuffle(builder, xy, xy_rest, first), _shuffle(builder, xy, xy_rest, second)
+    return [x, y, _shuffle(builder, zw, zw_rest, first)]
 
 
 @intrinsic

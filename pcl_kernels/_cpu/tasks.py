@@ -1,7 +1,7 @@
 """Kernels as addresses, so that one compiled parallel driver can run them all.
 
-A driver of each kernel's own would compile its body three more times. An address here is that of a function in
-Numba's calling convention, which takes int64s and returns one.
+A driver of each kernel's own would compile its body three more times. An address here is that of a function
+in Numba's calling convention, which takes int64s and returns one.
 """
 
 from typing import Any

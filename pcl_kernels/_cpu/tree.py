@@ -1,8 +1,8 @@
 """The search tree: Morton cells with tight boxes, eight to a node, down to leaves of at most 32 points.
 
 An entry is one of a node's eight slots, and stands for a run of the sorted points. Its number is
-``node * FANOUT + slot``. Slots are filled from the last to the first, so that when a node's entries are pushed
-on a stack they come off in curve order. An unused slot is a leaf with no points, in a box turned inside out.
+``node * FANOUT + slot``. Slots are filled from the last to the first, so that when a node's entries are
+pushed on a stack they come off in curve order. An unused slot is an empty leaf, in a box turned inside out.
 """
 
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from .compiler import helper, jit, routine
 from .curve import sort_along_curve
 from .distances import Boxes
 from .lanes import largest, mask_bits, smallest
-from .memory import pointer_into
+from .memory import pointer_into, widened
 from .simd import lane_numbers, load, maximum, select, splat
 
 FANOUT = 8
@@ -64,7 +64,7 @@ class Entry(NamedTuple):
 
 @helper
 def view_of(coordinates: Array, rows: Array, boxes: Array, entries: Array, dimensions: int) -> View:
-    """The view of a tree's first four fields, with ``dimensions`` as a constant if the caller has it as one."""
+    """The view of a tree's first four fields, with ``dimensions`` apart so that it can be a constant."""
     zero = coordinates.dtype.type(0)
     return View(
         pointer_into(coordinates, 0),
@@ -81,7 +81,7 @@ def view_of(coordinates: Array, rows: Array, boxes: Array, entries: Array, dimen
 @helper
 def entry_at(tree: View, entry: int) -> Entry:
     fields = pointer_into(tree.entries, entry * FIELDS)
-    return Entry(np.int64(fields[START]), np.int64(fields[SIZE]), np.int64(fields[CHILD]), fields[LOWEST_ROW])
+    return Entry(widened(fields[START]), widened(fields[SIZE]), widened(fields[CHILD]), fields[LOWEST_ROW])
 
 
 @helper
@@ -226,4 +226,5 @@ def worst_cost(tree: Tree) -> float:
 def build_tree(points: Array, splits: HostArray) -> Tree:
     """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
     coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)
-    return Tree(coordinates, rows, *_build(coordinates, rows, heights, finite_splits), finite_splits, missing)
+    boxes, entries, roots, leaves, depth = _build(coordinates, rows, heights, finite_splits)
+    return Tree(coordinates, rows, boxes, entries, roots, leaves, depth, finite_splits, missing)

@@ -65,7 +65,7 @@ def _axis_of(frame: HostArray, layout: HostArray, axis: int) -> Axis:
 
 @helper
 def _key_field(coordinate: Any, axis: Axis, like: Any) -> tuple[Any, Any]:
-    """One axis's bits of the key, and whether the cell is within the grid on that axis; if not, they are junk."""
+    """One axis's bits of the key, and whether the cell is within the grid on it; if not, they are junk."""
     cell = floor((coordinate - axis.lower) / axis.size)
     inside = (cell >= axis.first_cell) & (cell < axis.end_cell)
     return (convert(convert(cell, np.int32), like) - axis.origin) << axis.shift, inside

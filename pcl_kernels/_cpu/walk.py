@@ -1,4 +1,4 @@
-"""The traversal of the tree, and the list of nearby leaves that spares most queries a traversal of their own."""
+"""The traversal of the tree, and the list of nearby leaves that spares most queries one of their own."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from .._types import MAX_ROWS, Array
 from .compiler import helper, routine
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .lanes import count_bits, mask_bits, store_chosen
-from .memory import pointer_into
+from .memory import pointer_into, widened
 from .simd import lane_numbers, load
 from .tree import FANOUT, View, boxes_from, entry_at, points_from
 
@@ -102,11 +102,12 @@ def next_leaf(walker: Walker, box: Boxes, bound: Bound, top: int, order: int) ->
     """
     while top:
         top -= 1
-        number, distance = np.int64(walker.stack[top]), walker.stack_distances[top]
+        number, distance = widened(walker.stack[top]), walker.stack_distances[top]
         entry = entry_at(walker.tree, number)
-        if order == NEAREST_FIRST and distance >= bound.distance:
-            if distance > bound.distance or entry.lowest_row > bound.row:
-                continue
+        if order == NEAREST_FIRST and (
+            distance > bound.distance or (distance == bound.distance and entry.lowest_row > bound.row)
+        ):
+            continue
         if entry.child < 0 or (
             order == WHOLE_NODES and is_within(walker.tree, walker.metric, number, box, bound.distance)
         ):

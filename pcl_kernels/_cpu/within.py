@@ -13,7 +13,7 @@ from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper
 from .distances import Boxes, metric_of, to_boxes, to_points
 from .lanes import count_bits, mask_bits, store_chosen
-from .memory import pointer_into
+from .memory import pointer_into, widened
 from .parallel import kernel
 from .rows import empty_for_scatter
 from .shortlist import Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
@@ -115,7 +115,7 @@ def _gatherer(plain: bool) -> Compiled:
         pool, keep = Pool(pointer_into(rooms[2], 0), pointer_into(rooms[3], 0)), len(row_splits) > 0
         out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
         for number in range(start, stop):
-            entry, root = np.int64(leaves[number, 0]), np.int64(roots[leaves[number, 1]])
+            entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
             leaf, box = entry_at(queries, entry), boxes_from(queries, entry)
             most = (
                 POOL_SIZE
@@ -172,7 +172,7 @@ def count_within(tree: Tree, queries: Tree, search: Search, cap: int) -> Array:
 def list_within(
     tree: Tree, queries: Tree, search: Search, longest: int, row_splits: Array, total: int
 ) -> tuple[Array, Array]:
-    """The rows and distances of those points, in curve order. The last three arguments sum up their counts."""
+    """The rows and distances of those points, in curve order. The last arguments come from their counts."""
     indices, distances = empty_for_scatter(total, np.int32), empty_for_scatter(total, tree.coordinates.dtype)
     _run(tree, queries, search, longest, row_splits, (distances, indices))
     return indices, distances

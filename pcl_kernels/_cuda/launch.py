@@ -28,7 +28,7 @@ def _read(name: str) -> str:
 
 
 class Source:
-    """A ``.cu`` file, its headers, and the integer constants that Python gives it. It compiles on first use."""
+    """A ``.cu`` file, its headers, and the integers that Python gives it. It compiles on first use."""
 
     def __init__(self, name: str, *headers: str, **constants: int) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""PyTorch3D's neighbour and sampling operators, on padded (N, P, D) batches. Indices are int64, within a cloud."""
+"""PyTorch3D's neighbour and sampling operators, on padded (N, P, D) batches. Indices are per cloud."""
 
 from typing import Any, NamedTuple
 

@@ -106,7 +106,7 @@ def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool
     largest, pairs = len(batch.points), len(batch.points) * len(queries.points)
     if len(batch.splits) != 2:
         sizes = np.diff(batch.splits)
-        largest, pairs = sizes.max(initial=0), sizes @ np.diff(queries.splits)
+        largest, pairs = sizes.max(initial=0), int(sizes @ np.diff(queries.splits))
     if backend.gpu is not None:
         return pairs <= GPU_BRUTE_PAIRS and largest <= GPU_BRUTE_CLOUD
     return pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
@@ -138,7 +138,7 @@ def within(
     row_splits = backend.xp.cumsum(row_splits)
     longest, total = (kernels.survey(counts).highest, int(row_splits[-1])) if len(counts) else (0, 0)
 
-    remedy = f"the radius gives {total:,} pairs; lower it, or {'pass' if max_neighbors is None else 'lower'} max_neighbors"
+    remedy = f"the radius gives {total:,} pairs; lower it, or keep fewer of them with max_neighbors"
     if total > MAX_ROWS:
         raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, but {remedy}")
     checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)

@@ -71,7 +71,7 @@ def invert_neighbors(
         _check_edge_count(indices)
         if indices.ndim != (2 if row_splits is None else 1):
             raise ValueError(
-                f"indices must be a vector with row_splits, or (Q, k) with row_splits=None, not {indices.shape}"
+                f"indices must be a vector with row_splits, or (Q, k) without, not {indices.shape}"
             )
         if row_splits is None:
             row_splits = backend.xp.arange(len(indices) + 1, dtype=np.int64) * indices.shape[1]

@@ -12,7 +12,7 @@ from ._search import check_points, check_queries, check_search, nearest, within
 
 
 class Neighbors(NamedTuple):
-    """Each query's (Q, k) int32 ``indices`` and ``distances``, nearest first; -1 and inf where there is none."""
+    """Each query's (Q, k) int32 ``indices`` and ``distances``, nearest first, padded with -1 and inf."""
 
     indices: Array
     distances: Array
@@ -34,7 +34,7 @@ class NeighborList:
     distances: Array
 
     def to_scipy(self, num_points: int) -> Any:
-        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``, in which a distance of 0 is stored."""
+        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``, with zeros stored too."""
         from scipy.sparse import csr_array
 
         num_points = checks.integer("num_points", num_points, minimum=0)
