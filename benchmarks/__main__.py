@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from . import edges, neighbors, ragged, sampling, voxels
+from . import convolution, devoxelize, edges, neighbors, ragged, sampling, voxels
 from .clouds import Clouds
 from .harness import Gpu, Host, Job, print_table
 
@@ -23,6 +23,8 @@ def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
         neighbors.jobs(clouds),
         edges.jobs(clouds, np),
         sampling.jobs(clouds),
+        convolution.jobs(clouds, np),
+        devoxelize.jobs(clouds, np),
     )
 
 
@@ -38,6 +40,8 @@ def _gpu_jobs(clouds: Clouds) -> Iterable[Job]:
         ragged.jobs(clouds, cupy, sizes),
         gpu_neighbors.jobs(clouds),
         edges.jobs(clouds, cupy),
+        convolution.jobs(clouds, cupy),
+        devoxelize.jobs(clouds, cupy),
     )
 
 

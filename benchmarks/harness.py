@@ -26,6 +26,7 @@ class Peer:
     build: Callable[[], Call]  # imports and set-up, which count towards memory but not time
     check: Callable[[Any, Any], None]  # raises if our result and the peer's disagree
     convert: Call = lambda item: item  # to the peer's favourite form of input, untimed
+    when_checked: Callable[[Call], Call] = lambda call: call  # for a peer that is right only when slowed down
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def measure(device: Host, job: Job) -> list[str]:
             missing.append(f"{peer.name} is not installed")
             continue
         for ours, theirs in zip(inputs, converted, strict=True):
-            peer.check(job.ours(ours), call(theirs))
+            peer.check(job.ours(ours), peer.when_checked(call)(theirs))
         contenders[peer.name], peers[peer.name] = (call, converted), peer
 
     job.ours(inputs[0])

@@ -91,6 +91,8 @@ __device__ inline double square_root(double a) { return __dsqrt_rn(a); }
 __device__ inline double round_down(double a) { return floor(a); }
 __device__ inline i64 add(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
 __device__ inline u64 add(u64 a, u64 b) { return a + b; }
+__device__ inline i64 multiply(i64 a, i64 b) { return i64(u64(a) * u64(b)); }
+__device__ inline u64 multiply(u64 a, u64 b) { return a * b; }
 
 template <class To, class From>
 __device__ To convert(From a) { return a; }
@@ -112,6 +114,29 @@ __device__ bool less(T a, T b) { return a < b; }
 __device__ inline bool less(float a, float b) { return convert<double>(a) < convert<double>(b); }
 
 }  // namespace exact
+
+// The bits of floats from zero up have the same order, are never flushed, and put NaN last.
+__device__ inline u32 bits_of(float value) { return __float_as_uint(value); }
+__device__ inline u64 bits_of(double value) { return __double_as_longlong(value); }
+__device__ inline float real_of(u32 bits) { return __uint_as_float(bits); }
+__device__ inline double real_of(u64 bits) { return __longlong_as_double(bits); }
+
+template <class Real>
+using BitsOf = decltype(bits_of(Real()));
+
+template <class Real>
+__device__ Real infinity() { return exact::convert<Real>(real_of(0x7f800000u)); }
+template <class Real>
+__device__ Real not_a_number() { return real_of(BitsOf<Real>(~BitsOf<Real>(0) >> 1)); }
+template <class Real>
+__device__ Real magnitude(Real value) { return real_of(BitsOf<Real>(bits_of(value) << 1 >> 1)); }
+
+template <class Real>
+__device__ bool is_finite(const Real* point, i64 dimensions) {
+  bool finite = true;
+  for (i64 axis = 0; axis < dimensions; ++axis) finite &= isfinite(point[axis]);
+  return finite;
+}
 
 // ---- Collectives: every thread of the warp, or of the block, must call them.
 

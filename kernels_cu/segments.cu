@@ -1,5 +1,5 @@
 // Reduce each segment of rows to one row, in the CPU's order: left to right within runs of RUN_LENGTH rows,
-// and then over the runs' totals. A null `order` stands for 0, 1, 2 and so on.
+// and then over the runs' totals. A null `order` stands for 0, 1, 2 and so on, and null `weights` for ones.
 
 template <class Total>
 __device__ Total combine(Total total, Total value, i64 operation) {
@@ -13,10 +13,12 @@ template <class Value, class Total>
 struct Column {
   const Value* __restrict__ values;
   const int* __restrict__ order;
+  const Value* __restrict__ weights;
   i64 channels;
 
   __device__ Total operator[](i64 position) const {
-    return exact::convert<Total>(values[(order ? order[position] : position) * channels]);
+    const Value value = values[(order ? order[position] : position) * channels];
+    return exact::convert<Total>(weights ? exact::multiply(value, weights[position]) : value);
   }
 
   // Rows are read a batch at a time, because the loads can overlap and the additions cannot.
@@ -40,21 +42,22 @@ struct Column {
 // Fold every run of full length, so that a long segment is shared among threads. Such runs do not overlap,
 // so the one that starts at `position` can own slot position / RUN_LENGTH, and covers that slot's last row.
 template <class Value, class Total>
-__global__ void fold_full_runs(const Value* values, const int* order, const i64* __restrict__ row_splits,
-                               i64 segments, i64 channels, i64 operation, Total* run_totals) {
+__global__ void fold_full_runs(const Value* values, const int* order, const Value* weights,
+                               const i64* __restrict__ row_splits, i64 segments, i64 channels, i64 operation,
+                               Total* run_totals) {
   const i64 item = thread_number(), covered = (item / channels + 1) * RUN_LENGTH - 1;
   if (covered >= row_splits[segments]) return;
   const i64 segment = segment_of(row_splits, segments, covered);
   const i64 run = covered - (covered - row_splits[segment]) % RUN_LENGTH;
   if (run + RUN_LENGTH > row_splits[segment + 1]) return;
-  const Column<Value, Total> column = {values + item % channels, order, channels};
+  const Column<Value, Total> column = {values + item % channels, order, weights, channels};
   run_totals[item] = column.fold(run, run + RUN_LENGTH, operation);
 }
 
 template <class Value, class Total>
-__global__ void reduce_segments(const Value* values, const int* order, const i64* __restrict__ row_splits,
-                                i64 segments, i64 channels, i64 operation, const Total* run_totals,
-                                Value* out) {
+__global__ void reduce_segments(const Value* values, const int* order, const Value* weights,
+                                const i64* __restrict__ row_splits, i64 segments, i64 channels, i64 operation,
+                                const Total* run_totals, Value* out) {
   const i64 item = thread_number(), segment = item / channels, channel = item % channels;
   if (segment >= segments) return;
   const i64 first = row_splits[segment], end = row_splits[segment + 1];
@@ -62,11 +65,12 @@ __global__ void reduce_segments(const Value* values, const int* order, const i64
 
   Total total = 0;
   if (full_runs) {
-    const Column<Total, Total> runs = {run_totals + channel, nullptr, channels};
+    const Column<Total, Total> runs = {run_totals + channel, nullptr, nullptr, channels};
     total = runs.fold(first / RUN_LENGTH, first / RUN_LENGTH + full_runs, operation);
   }
   if (rest < end) {
-    const Total last = Column<Value, Total>{values + channel, order, channels}.fold(rest, end, operation);
+    const Column<Value, Total> column = {values + channel, order, weights, channels};
+    const Total last = column.fold(rest, end, operation);
     total = full_runs ? combine(total, last, operation) : last;
   }
   if (operation == MEAN && first < end) total /= Total(end - first);

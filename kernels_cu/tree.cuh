@@ -19,29 +19,6 @@ struct Tree {
 
 __device__ inline i64 nodes_for(i64 entries) { return (entries + WARP - 1) / WARP; }
 
-// Distances are compared by their bits, which have the same order, are never flushed, and put NaN last.
-__device__ inline u32 bits_of(float value) { return __float_as_uint(value); }
-__device__ inline u64 bits_of(double value) { return __double_as_longlong(value); }
-__device__ inline float real_of(u32 bits) { return __uint_as_float(bits); }
-__device__ inline double real_of(u64 bits) { return __longlong_as_double(bits); }
-
-template <class Real>
-using BitsOf = decltype(bits_of(Real()));
-
-template <class Real>
-__device__ Real infinity() { return exact::convert<Real>(real_of(0x7f800000u)); }
-template <class Real>
-__device__ Real not_a_number() { return real_of(BitsOf<Real>(~BitsOf<Real>(0) >> 1)); }
-template <class Real>
-__device__ Real magnitude(Real value) { return real_of(BitsOf<Real>(bits_of(value) << 1 >> 1)); }
-
-template <class Real>
-__device__ bool is_finite(const Real* point, i64 dimensions) {
-  bool finite = true;
-  for (i64 axis = 0; axis < dimensions; ++axis) finite &= isfinite(point[axis]);
-  return finite;
-}
-
 // Add an axis to a distance, with the CPU's bits. A missing point is NaN on every axis, and so stays NaN.
 template <int NORM, class Real>
 __device__ Real add_axis(Real total, Real gap) {

@@ -75,6 +75,14 @@ def norm(name: str, value: Any) -> int:
     return MAX_NORM if items[0] == math.inf else int(items[0])
 
 
+def per_axis(name: str, value: Any, dimensions: int, lowest: int, highest: int = MAX_ROWS) -> tuple[int, ...]:
+    """An integer for each axis, from one for all or one for each."""
+    items = numbers(name, value, (1, dimensions), f"an integer or {dimensions} of them")
+    if not all(type(item) is int and lowest <= item <= highest for item in items):
+        raise ValueError(f"{name} must hold integers from {lowest} to {highest}, not {value!r}")
+    return tuple(map(int, items * (dimensions // len(items))))
+
+
 def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
     """A count or a row number for each cloud, on the host, from one for all or one for each."""
     if type(value) is int or to_host(name, value).ndim == 0:
@@ -193,6 +201,25 @@ def cells(backend: Backend, name: str, value: Array) -> Array:
     return array
 
 
+def sites(backend: Backend, name: str, value: Array, dimensions: int | None = None) -> Array:
+    """Int32 rows of coordinates along 1 to 4 axes, or along as many as given."""
+    array = integers(backend, name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, dimensions or 3)
+    if array.ndim != 2 or array.shape[1] not in ((dimensions,) if dimensions else (1, 2, 3, 4)):
+        expected = f"(N, {dimensions})" if dimensions else "(N, D), with D from 1 to 4 and no batch column"
+        raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
+    if array.dtype != np.int32:
+        in_range(backend, name, array, -MAX_ROWS - 1, MAX_ROWS)
+    return array.astype(np.int32, copy=False)
+
+
+def features(backend: Backend, name: str, value: Array, count: int | None = None) -> Array:
+    """Contiguous float rows, ``count`` of them if given. Integers and booleans become float64."""
+    array = rows(backend, name, value, count=count)
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
 def in_range(backend: Backend, name: str, array: Array, lowest: int, highest: int) -> None:
     """Refuse int32 or int64 values outside ``lowest`` to ``highest``."""
     if array.size:
@@ -238,6 +265,15 @@ def splits(name: str, value: Array | None, count: int) -> HostArray:
     if value is None:
         return np.array((0, count), np.int64)
     return row_splits(backend_for(), name, value, count)[0]
+
+
+def matching_splits(name: str, value: Array | None, count: int, other: HostArray) -> HostArray:
+    """Batch splits that have as many clouds as some ``other`` splits."""
+    array = splits(name, value, count)
+    if len(array) != len(other):
+        given = "none was given" if value is None else f"it has {len(array) - 1}"
+        raise ValueError(f"{name} must have as many clouds as the batch, {len(other) - 1}, but {given}")
+    return array
 
 
 def lengths(name: str, value: Array, sizes: HostArray) -> HostArray:

@@ -62,3 +62,16 @@ class Search(NamedTuple):
     def is_plain(self, dimensions: int) -> bool:
         """Whether this is the usual search, which has kernels of its own."""
         return self.norm == 2 and dimensions == 3 and self.floor == 0
+
+
+class Spread(NamedTuple):
+    """How a site gives rise to others: ``site // divisor * factor + shift``, for each shift of its class.
+
+    A site's class is its remainders by the moduli, as the digits of one number, with the first axis highest.
+    """
+
+    axes: HostArray  # (5, D) int64: modulus, divisor, factor, and the lowest and highest coordinate to keep
+    classes: HostArray  # (C,) int64, ascending: those that have shifts
+    shift_splits: HostArray  # (C + 1,) int64
+    shifts: HostArray  # (K, D) int64
+    most_shifts: int  # of one class

@@ -58,3 +58,9 @@ def awkward(rng, rows, dimensions=3, dtype=np.float32):
     """Ties, copies and missing rows among ordinary points."""
     kinds = (_uniform, _lattice, _copies, _holes)
     return rng.permutation(np.concatenate([make(kind, rng, rows // 4, dimensions, dtype) for kind in kinds]))
+
+
+def sites(rng, rows, dimensions=3, lowest=-3):
+    """Distinct integer sites, in no order, that fill about a third of a box."""
+    shape = (int((3 * rows) ** (1 / dimensions)) + 1,) * dimensions
+    return np.stack(np.unravel_index(rng.choice(np.prod(shape), rows, replace=False), shape), axis=1) + lowest

@@ -175,3 +175,66 @@ def invert_neighbors(indices, row_splits, num_points, attributes=None):
     return pk.InvertedNeighbors(
         sources[order], target_splits, None if attributes is None else attributes[order]
     )
+
+
+def _clouds_of(coords, splits):
+    """Each row as a tuple of its cloud and its coordinates."""
+    splits = [0, len(coords)] if splits is None else splits
+    return [
+        (cloud, *map(int, site))
+        for cloud, span in enumerate(itertools.pairwise(splits))
+        for site in coords[slice(*span)]
+    ]
+
+
+def new_sites(coords, splits, stride, offsets, mode, shape=None):
+    """The output sites of "floor", "reached" or "upsample", and their splits."""
+    found = {}
+    for cloud, *site in _clouds_of(coords, splits):
+        site = np.array(site)
+        if mode == "reached":
+            sites = [(site - offset) // stride for offset in offsets if not ((site - offset) % stride).any()]
+        else:
+            sites = [site // stride] if mode == "floor" else site * stride + offsets
+        found |= {(cloud, *new): None for new in sites if shape is None or ((new >= 0) & (new < shape)).all()}
+    rows = np.array(list(found), np.int64).reshape(-1, 1 + coords.shape[1])
+    return rows[:, 1:].astype(np.int32), np.searchsorted(
+        rows[:, 0], np.arange(2 if splits is None else len(splits))
+    )
+
+
+def neighbor_table(coords, splits, centres, centre_splits, stride, offsets):
+    rows = {site: row for row, site in enumerate(_clouds_of(coords, splits))}
+    wanted = _clouds_of(centres, centre_splits)
+    table = [
+        [rows.get((cloud, *(np.array(site) * stride + offset)), -1) for cloud, *site in wanted]
+        for offset in offsets
+    ]
+    return np.array(table, np.int32).reshape(len(offsets), len(centres))
+
+
+def dense_conv(features, coords, weights, offsets, stride, out_coords):
+    """Convolve a dense volume in float64, and read it at the output sites."""
+    margin, lowest = np.abs(offsets).max(), np.minimum(coords.min(0), (out_coords * stride).min(0))
+    highest = np.maximum(coords.max(0), (out_coords * stride).max(0))
+    volume = np.zeros((*(highest - lowest + 2 * margin + 1), features.shape[1]))
+    volume[tuple((coords - lowest + margin).T)] = features
+    axes = tuple(range(coords.shape[1]))
+    result = sum(
+        np.roll(volume, -offset, axes) @ matrix
+        for offset, matrix in zip(offsets, weights.astype(float), strict=True)
+    )
+    return result[tuple((out_coords * stride - lowest + margin).T)]
+
+
+def trilinear(lookup, position, channels):
+    """In float64, renormalised over the cells for which ``lookup`` has a row."""
+    if not np.isfinite(position).all():
+        return np.full(channels, np.nan)
+    total, weight_sum = np.zeros(channels), 0
+    for corner in itertools.product((0, 1), repeat=3):
+        cell = np.floor(position.astype(float)) + corner
+        weight, row = np.prod(1 - np.abs(cell - position)), lookup(tuple(map(int, cell)))
+        if row is not None:
+            total, weight_sum = total + weight * row.astype(float), weight_sum + weight
+    return total / (weight_sum or 1)

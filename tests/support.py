@@ -63,3 +63,16 @@ def run_python(code, *arguments, folder=ROOT, **environment):
     )
     assert process.returncode == 0, process.stderr
     return process.stdout.strip()
+
+
+def assert_close(actual, expected, tolerance):
+    """The same shape, and values within ``tolerance`` of the largest."""
+    scale = np.abs(np.nan_to_num(expected)).max(initial=0)
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def assert_adjoint(inputs, gradient, outputs, grad):
+    """⟨f(x), g⟩ = ⟨x, backward(g)⟩, in float64."""
+    assert gradient.shape == inputs.shape
+    assert np.vdot(outputs, grad) == pytest.approx(np.vdot(inputs, gradient), rel=1e-10)

@@ -69,6 +69,14 @@ def test_sample_farthest_points(backend, golden):
     assert_same(found, (samples, golden["idx"]))
 
 
+def test_rows_that_are_not_finite_are_padding(backend):
+    p1, p2 = np.float32([[[0, 0], [np.nan, 0]]]), np.float32([[[np.inf, 0], [2, 0]]])
+    found = backend.run(pytorch3d.knn_points, p1, p2, K=2, return_nn=True)
+    assert found.knn[0, 0].tolist() == [[2, 0], [0, 0]]
+    gradients = backend.run(pytorch3d.knn_points_backward, p1, p2, None, None, found.idx, 2, found.dists + 1)
+    assert [gradient[0].tolist() for gradient in gradients] == [[[-20, 0], [0, 0]], [[0, 0], [20, 0]]]
+
+
 def test_a_random_start_is_within_each_length(rng):
     _, indices = pytorch3d.sample_farthest_points(rng.random((200, 9, 3)), [3] * 199 + [0], 1, True)
     assert set(indices[:-1, 0]) == {0, 1, 2}

@@ -50,6 +50,9 @@ def test_a_scan_and_millions_of_points_at_the_origin(backend, rng, scan, k):
     _check_some_rows(backend.run(pk.knn, points, k), points, points, rows)
     around = rng.normal(0, 0.1, (100_000, 3)).astype(np.float32)
     _check_some_rows(backend.run(pk.knn, points, k, queries=around), points, around, [0, 1])
+    _check_some_rows(
+        backend.run(pk.knn, points, k, queries=around[:200], method="brute"), points, around, [0, 1]
+    )
     assert backend.run(pk.radius_count, points, 0.1)[rows[-1]] == 1_000_000
     assert np.diff(backend.run(pk.radius_search, points, 0.1, max_neighbors=k).row_splits).max() == k
     assert_same(backend.run(pk.farthest_point_sample, points, 5), naive.farthest_point_sample(points, 5))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .._types import Array, HostArray, Search
+from .._types import MAX_ROWS, Array, HostArray, Search
 from .compiler import Compiled, has_feature, helper, jit
 from .curve import is_finite
 from .distances import Boxes, Metric, add_axis, to_points
@@ -19,8 +19,10 @@ from .lanes import mask_bits
 from .memory import pointer_into
 from .parallel import kernel
 from .shortlist import (
+    Bound,
     Neighbors,
     Shortlist,
+    bound_of,
     collect,
     copy_neighbors,
     keep_nearest,
@@ -28,7 +30,7 @@ from .shortlist import (
     shortlist_of,
     write_row,
 )
-from .simd import lane_numbers, load, minimum, multiply_add, splat, store
+from .simd import lane_numbers, load, maximum, minimum, multiply_add, splat, store
 
 BLOCK = 8  # points
 TILE_BYTES = 128 if has_feature("avx512f") else 64  # two registers; by four points, that makes eight sums
@@ -179,7 +181,7 @@ def _bound_block(data: Any, tile: int, block: int, metric: Metric, zero: Any) ->
             squares = pointer_into(point_products.squares, block * BLOCK + lane)
             first, second, third, fourth = _product_bounds(own, own_squares, four, squares, dimensions, width)
             least = minimum(first, minimum(second, minimum(third, minimum(fourth, least))))
-        return least
+        return maximum(least, zero)
     own = pointer_into(queries.coordinates, tile * dimensions * width)
     for lane in range(0, BLOCK, 2):
         two = pointer_into(points.coordinates, block * dimensions * BLOCK + lane)
@@ -195,25 +197,25 @@ def _capacity(k: int) -> int:
 
 
 @helper
-def _tighten(shortlist: Shortlist, count: int, k: int) -> tuple[int, float]:
-    """Keep the nearest ``k`` candidates. Returns their number, and the distance that another has to match."""
+def _tighten(shortlist: Shortlist, count: int, k: int) -> tuple[int, Bound]:
+    """Keep the nearest ``k`` candidates. Returns their number, and what another has to beat."""
     count = keep_nearest(shortlist, count, k)
     copy_neighbors(shortlist.nearest, count, shortlist.found)
-    return count, np.float64(shortlist.nearest.distances[k - 1]) if count == k else np.inf
+    return count, bound_of(shortlist.nearest, k) if count == k else Bound(np.inf, MAX_ROWS)
 
 
 @helper
 def _kth_bound(bounds: Any, blocks: int, k: int, shortlist: Shortlist) -> float:
-    count, cut, first = 0, np.inf, 0
+    count, cut, first = 0, Bound(np.inf, MAX_ROWS), 0
     while first < blocks:
         values = load(bounds, first, SCAN_LANES)
         count = collect(
-            shortlist.found, count, values, lane_numbers(SCAN_LANES) + first, mask_bits(values < cut)
+            shortlist.found, count, values, lane_numbers(SCAN_LANES) + first, mask_bits(values < cut.distance)
         )
         first += SCAN_LANES
         if count > _capacity(k) or first >= blocks:
             count, cut = _tighten(shortlist, count, k)
-    return cut
+    return cut.distance
 
 
 @helper
@@ -225,17 +227,21 @@ def _search(
     zero, promising = splat(points.coordinates.dtype.type(0), BLOCK), np.inf
     if blocks > 2 * k:
         promising = _kth_bound(bounds, blocks, k, shortlist)
-    count, cut = 0, np.inf
+    count, cut = 0, Bound(np.inf, MAX_ROWS)
     for stage in range(2):
         for first in range(0, blocks, SCAN_LANES):
             values = load(bounds, first, SCAN_LANES)
-            chosen = mask_bits((values > promising) & (values <= cut) if stage else values <= promising)
+            # Most ties lose, since they come after the rows that are kept: copies of a point cost nothing.
+            ties_lose = points.places[first_block + first, 1] > cut.row
+            chosen = mask_bits(values > promising if stage else values <= promising)
+            chosen &= mask_bits(values < cut.distance if ties_lose else values <= cut.distance)
             while chosen:
                 block, chosen = first_block + first + trailing_zeros(chosen), chosen & chosen - 1
                 eight = pointer_into(points.coordinates, block * metric.dimensions * BLOCK)
                 distances = to_points(metric, point, Boxes(eight, eight, BLOCK), zero)
                 rows = lane_numbers(BLOCK) + points.places[block, 1]
-                count = collect(shortlist.found, count, distances, rows, mask_bits(distances <= cut))
+                better = (distances < cut.distance) | (distances == cut.distance) & (rows < cut.row)
+                count = collect(shortlist.found, count, distances, rows, mask_bits(better))
                 if count > _capacity(k):
                     count, cut = _tighten(shortlist, count, k)
         count, cut = _tighten(shortlist, count, k)
@@ -307,5 +313,5 @@ def compare_all(
     indices, distances = np.empty(len(queries) * k, np.int32), np.empty(len(queries) * k, points.dtype)
     request = search, min(k, blocks.most * BLOCK + 1), k
     cost = width * (blocks.most * dimensions / 4 + 100 + 8 * k)
-    _comparer(width)(len(tiles.places), data, request, (distances, indices), cost=cost)
+    _comparer(width)(len(tiles.places), data, request, (distances, indices), cost=cost, worst_cost=8 * cost)
     return indices, distances

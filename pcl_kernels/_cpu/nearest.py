@@ -19,8 +19,10 @@ from .memory import pointer_into, widened
 from .parallel import kernel
 from .rows import empty_for_scatter
 from .shortlist import (
+    Bound,
     Neighbors,
     Shortlist,
+    bound_of,
     collect,
     copy_neighbors,
     keep_nearest,
@@ -35,7 +37,6 @@ from .walk import (
     DONE,
     NEAREST_FIRST,
     TOO_MANY,
-    Bound,
     Walker,
     find_hits,
     list_nearby,
@@ -161,7 +162,7 @@ def _search(
         count = kept = keep_nearest(shortlist, count, k)
         if not top:
             return kept
-        bound = Bound(np.float64(shortlist.nearest.distances[k - 1]), widened(shortlist.nearest.rows[k - 1]))
+        bound = bound_of(shortlist.nearest, k)
         copy_neighbors(shortlist.nearest, k, shortlist.found)
 
 

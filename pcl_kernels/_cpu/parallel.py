@@ -20,7 +20,8 @@ from .tasks import address_of, call_at, make_task
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
 MIN_CHUNK_WORK = 8_000  # a chunk must outweigh the atomic that claims it
 SLICE_WORK = 50_000_000  # Python regains control, and sees Ctrl-C, after this much
-MAX_SLICE_GROWTH = 16  # a few quick items say little about the rest
+MAX_SLICE_WORK = 1_000_000_000  # even at the worst, unless that leaves a thread less than MIN_SLICE_WORK
+MIN_SLICE_WORK = 2_000_000
 CHUNKS_PER_THREAD = 8  # enough to even out unequal items and busy cores
 COUNTER_SPACING = 8  # int64s in a cache line
 
@@ -130,15 +131,15 @@ def kernel(function: Callable[..., None]) -> Compiled:
         if count * cost < MIN_PARALLEL_WORK and count * worst_cost < SLICE_WORK:
             launch(0, count, 0, 1, 1, arguments)
             return
-        start, expected = 0, max(cost, worst_cost)
+        start, step = 0, SLICE_WORK / max(cost, worst_cost)
         while start < count:
-            stop = min(start + max(int(SLICE_WORK / expected), thread_count()), count)
+            stop = min(start + max(int(step), thread_count()), count)
             began = time.perf_counter_ns()
             _run_slice(launch, start, stop, cost, arguments)
             if worst_cost:
-                expected = max(
-                    cost, (time.perf_counter_ns() - began) / (stop - start), expected / MAX_SLICE_GROWTH
-                )
+                # Quick items say little about the next ones, so a slice grows only as far as it has to.
+                enough = max(MIN_SLICE_WORK * thread_count() / cost, MAX_SLICE_WORK / worst_cost)
+                step = min(SLICE_WORK * (stop - start) / (time.perf_counter_ns() - began + 1), enough)
             start = stop
 
     return run

@@ -115,23 +115,21 @@ def _sampler(plain: bool) -> Compiled:
             pointer_into(state[2], 0),
             pointer_into(state[3], 0),
         )
-        first, end = (
-            sample_splits[cloud] + turns[0],
-            min(sample_splits[cloud] + turns[1], sample_splits[cloud + 1]),
+        first, row = (
+            sample_splits[cloud],
+            _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud]),
         )
-        if first < end:
-            row = _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud])
-            for index in range(first, end):
-                samples[index], point = row, pointer_into(points, row * metric.dimensions)
-                row = widened(
-                    _take(tree, metric, pointers, widened(roots[cloud]), Boxes(point, point, 1), row, lists)
-                )
-            upcoming[cloud] = row
+        for index in range(first + turns[0], min(first + turns[1], sample_splits[cloud + 1])):
+            samples[index], point = row, pointer_into(points, row * metric.dimensions)
+            row = widened(
+                _take(tree, metric, pointers, widened(roots[cloud]), Boxes(point, point, 1), row, lists)
+            )
+        upcoming[cloud] = row
 
-    def sample(start: int, stop: int, arrays: Any, state: State, job: Any, turns: tuple[int, int]) -> None:
+    def sample(start: int, stop: int, clouds: Array, arrays: Any, state: State, job: Any, turns: Any) -> None:
         queues = np.empty((2, len(state.farthest) + FANOUT), np.int32)
         for cloud in range(start, stop):
-            sample_cloud(cloud, arrays, state, job, turns, queues)
+            sample_cloud(clouds[cloud], arrays, state, job, turns, queues)
 
     sample.__qualname__ = f"sample_{plain}"
     return kernel(sample)
@@ -153,11 +151,11 @@ def sample_farthest(
 
     samples = np.empty(sample_splits[-1], np.int32)
     job = points, splits, tree.roots, sample_splits, starts.copy(), samples
-    most, turn = max((sample_splits[1:] - sample_splits[:-1]).tolist(), default=0), 0
-    least_turns = SLICE_WORK // (points.size + 1) + 1
-    while turn < most:
+    wanted, turn = sample_splits[1:] - sample_splits[:-1], 0
+    while len(clouds := (wanted > turn).nonzero()[0]):
         # In few dimensions, the n-th sample visits about an n-th of the points.
-        turns = min(max(least_turns, min(turn, 2**17) if dimensions <= 3 else 0), most - turn)
-        _sampler(dimensions == 3)(len(starts), tree[:4], state, job, (turn, turn + turns), cost=300 * turns)
+        turns = max(SLICE_WORK // points.size + 1, min(turn, 2**17) if dimensions <= 3 else 0)
+        cost = 300 * min(turns, len(samples) / len(clouds))
+        _sampler(dimensions == 3)(len(clouds), clouds, tree[:4], state, job, (turn, turn + turns), cost=cost)
         turn += turns
     return samples

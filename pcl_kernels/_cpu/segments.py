@@ -33,6 +33,7 @@ class Column(NamedTuple):
 
     values: Array
     order: Array | None
+    weights: Array | None
     channel: int
     zero: Any  # a vector of the totals' type
 
@@ -43,11 +44,16 @@ def _row_at(order: Array | None, position: int) -> int:
 
 
 @helper
+def _weighted(row: Any, weights: Array | None, position: int) -> Any:
+    return row if weights is None else row * weights[unsigned(position)]
+
+
+@helper
 def _read(column: Column, position: int) -> Any:
-    values, order, channel, zero = column
+    values, order, weights, channel, zero = column
     channels = values.shape[1]
     start = _row_at(order, position) * channels + channel
-    return convert(load_some(values, start, channels - channel, zero), zero)
+    return _weighted(convert(load_some(values, start, channels - channel, zero), zero), weights, position)
 
 
 @helper
@@ -100,6 +106,7 @@ def _reducer(operation: int, lanes: int) -> Compiled:
         stop: int,
         values: Array,
         order: Array | None,
+        weights: Array | None,
         row_splits: Array,
         accumulator: Any,
         out: Array,
@@ -112,7 +119,9 @@ def _reducer(operation: int, lanes: int) -> Compiled:
                 for ahead in range(min(end - first, LOOK_AHEAD) if wide else 2 * BATCH):
                     _prefetch_row(values, order, first + LOOK_AHEAD + ahead, wide)
             for channel in range(0, channels if wide else 1, lanes):
-                total = _fold_segment(Column(values, order, channel, zero), first, end, operation, batch)
+                total = _fold_segment(
+                    Column(values, order, weights, channel, zero), first, end, operation, batch
+                )
                 position, row = segment * channels + channel, convert(total, out.dtype)
                 if position + lanes <= stop * channels:  # a masked store is slow
                     store(out, position, row)  # later rows overwrite the excess
@@ -123,10 +132,13 @@ def _reducer(operation: int, lanes: int) -> Compiled:
     return kernel(reduce)
 
 
-def reduce_segments(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
+def reduce_segments(
+    values: Array, order: Array | None, row_splits: Array, operation: int, weights: Array | None = None
+) -> Array:
     """Reduce each segment of ``values[order]``, or of ``values``, to one row; an empty one gives 0.
 
     ``values`` is float32, float64, int64 or uint64, and a float for a mean, which is summed in float64.
+    For a sum of floats, ``weights`` multiply the rows, one for each position.
     """
     segments = len(row_splits) - 1
     out = np.empty((segments, *values.shape[1:]), values.dtype)
@@ -134,9 +146,11 @@ def reduce_segments(values: Array, order: Array | None, row_splits: Array, opera
         channels = out.size // segments
         lanes = 4 if channels <= 4 else 8 if channels <= 8 else WIDE_LANES
         accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
-        arguments = values.reshape(-1, channels), order, row_splits, accumulator, out.reshape(-1)
+        arguments = values.reshape(-1, channels), order, weights, row_splits, accumulator, out.reshape(-1)
         _reducer(operation, lanes)(
-            segments, *arguments, cost=(3 + len(values) / segments) * (1 + channels / 8)
+            segments,
+            *arguments,
+            cost=(3 + len(values if order is None else order) / segments) * (1 + channels / 8),
         )
     return out
 

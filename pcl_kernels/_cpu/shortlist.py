@@ -11,13 +11,20 @@ import numpy as np
 from .._types import MAX_ROWS, Array
 from .compiler import helper, routine
 from .lanes import count_bits, integer_sum, largest, mask_bits, smallest, store_chosen
-from .memory import pointer_into, prefetch
+from .memory import pointer_into, prefetch, widened
 from .simd import load, maximum, minimum, select, splat, square_root, store
 
 LANES = 8
 RANK_LANES = 32  # candidates that count at once
 LONGEST_RUN = 256  # counting takes quadratic time, so longer lists are sorted in runs and merged
 THINNINGS = 6  # attempts at a cut-off; ties can defeat them all
+
+
+class Bound(NamedTuple):
+    """The farthest that a neighbour may be, and the highest row that it may have at just that distance."""
+
+    distance: float
+    row: int
 
 
 class Neighbors(NamedTuple):
@@ -158,6 +165,12 @@ def keep_nearest(shortlist: Shortlist, count: int, wanted: int) -> int:
             _merge(found, first, min(first + run, count), min(first + 2 * run, count), nearest)
         run *= 2
     return min(count, wanted)
+
+
+@helper
+def bound_of(nearest: Neighbors, k: int) -> Bound:
+    """The last of ``k`` neighbours in order."""
+    return Bound(np.float64(nearest.distances[k - 1]), widened(nearest.rows[k - 1]))
 
 
 @helper

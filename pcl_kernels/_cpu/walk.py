@@ -9,19 +9,13 @@ from .compiler import helper, routine
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .lanes import count_bits, mask_bits, store_chosen
 from .memory import pointer_into, widened
+from .shortlist import Bound
 from .simd import lane_numbers, load
 from .tree import FANOUT, View, boxes_from, entry_at, points_from
 
 # The orders of a walk. The last is curve order too, but stops at any node that is wholly within the bound.
 CURVE_ORDER, NEAREST_FIRST, WHOLE_NODES = range(3)
 DONE = TOO_MANY = -1
-
-
-class Bound(NamedTuple):
-    """The farthest that a neighbour may be, and the highest row that it may have at just that distance."""
-
-    distance: float
-    row: int
 
 
 class Walker(NamedTuple):

@@ -16,7 +16,7 @@ from .lanes import count_bits, mask_bits, store_chosen
 from .memory import pointer_into, widened
 from .parallel import kernel
 from .rows import empty_for_scatter
-from .shortlist import Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
+from .shortlist import Bound, Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
 from .simd import load, store
 from .tree import Tree, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
@@ -24,7 +24,6 @@ from .walk import (
     DONE,
     TOO_MANY,
     WHOLE_NODES,
-    Bound,
     Walker,
     is_within,
     measure_leaf,

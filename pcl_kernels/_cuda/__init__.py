@@ -4,37 +4,53 @@ Their contracts are the docstrings of the primitives of the same names in ``_cpu
 """
 
 from .arrays import contiguous, finite_extent, free_memory, survey
+from .convolution import convolve, correlate, plan_convolution
 from .edges import edge_lengths, edge_slopes, invert_edges
+from .interpolation import blend_rows, find_corners, lower_corners, weigh_corners
+from .pooling import route_maxima
 from .rows import gather_rows, pad_rows, segment_ids, take_segments
 from .sampling import sample_farthest
 from .search import compare_all, count_within, find_nearest, list_within
 from .segments import reduce_segments, segment_mode
+from .sites import find_neighbors, index_sites, invert_table, spread_sites
 from .sorting import group_rows
 from .tree import build_tree
 from .voxels import fill_voxels, list_members, number_voxels
 
 __all__ = [
+    "blend_rows",
     "build_tree",
     "compare_all",
     "contiguous",
+    "convolve",
+    "correlate",
     "count_within",
     "edge_lengths",
     "edge_slopes",
     "fill_voxels",
+    "find_corners",
     "find_nearest",
+    "find_neighbors",
     "finite_extent",
     "free_memory",
     "gather_rows",
     "group_rows",
+    "index_sites",
     "invert_edges",
+    "invert_table",
     "list_members",
     "list_within",
+    "lower_corners",
     "number_voxels",
     "pad_rows",
+    "plan_convolution",
     "reduce_segments",
+    "route_maxima",
     "sample_farthest",
     "segment_ids",
     "segment_mode",
+    "spread_sites",
     "survey",
     "take_segments",
+    "weigh_corners",
 ]

@@ -4,10 +4,9 @@ import cupy
 import numpy as np
 
 from .._types import Array, Search
-from .launch import Source
+from .launch import REALS, Source
 from .rows import gather_rows, segment_ids
 from .sorting import group_rows
-from .tree import REALS
 
 _source = Source("edges.cu", "tree.cuh")
 _edge_slopes = _source.template("edge_slopes", REALS)

@@ -9,6 +9,7 @@ import cupy
 import numpy as np
 
 from .. import _types
+from .._types import Array, HostArray
 
 BLOCK = 256  # threads per block, unless a kernel asks for another number
 OPTIONS = ("--std=c++17",)
@@ -69,6 +70,20 @@ def _spell(instance: Any) -> str:
 def dtypes(*names: str) -> tuple[np.dtype[Any], ...]:
     """The dtypes with these names."""
     return tuple(map(np.dtype, names))
+
+
+REALS = dtypes("float32", "float64")
+
+
+def struct(*fields: Array | int | None) -> HostArray:
+    """A kernel's argument that is a struct of pointers and ``i64``s. The caller keeps the arrays alive."""
+    words = [field if isinstance(field, int) else 0 if field is None else field.data.ptr for field in fields]
+    return np.array(words, np.int64).view([("words", np.int64, len(words))])
+
+
+def upload_splits(splits: HostArray) -> Array | None:
+    """Batch splits on the device, or None, which kernels take for one cloud."""
+    return None if len(splits) == 2 else cupy.asarray(splits)
 
 
 class Kernel:

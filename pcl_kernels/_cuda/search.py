@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 
 from .._types import LEAF_SIZE, Array, HostArray, Search
-from .launch import Kernel, Source
-from .tree import REALS, REALS_AND_PLAINNESS, Tree, lay_out
+from .launch import REALS, Kernel, Source
+from .tree import REALS_AND_PLAINNESS, Tree, lay_out
 
 TILE = 4  # queries that a warp compares with each point
 _SEARCH = np.dtype(

@@ -17,15 +17,18 @@ _reduce_segments = _source.template("reduce_segments", _VALUES_AND_TOTALS)
 _bid_for_mode = _source.kernel("bid_for_mode")
 
 
-def reduce_segments(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
+def reduce_segments(
+    values: Array, order: Array | None, row_splits: Array, operation: int, weights: Array | None = None
+) -> Array:
     segments = len(row_splits) - 1
     out = cupy.empty((segments, *values.shape[1:]), values.dtype)
     if out.size:
         channels = out.size // segments
         run_totals = cupy.empty(
-            len(values) // RUN_LENGTH * channels, np.float64 if operation == MEAN else values.dtype
+            len(values if order is None else order) // RUN_LENGTH * channels,
+            np.float64 if operation == MEAN else values.dtype,
         )
-        arguments = values, order, row_splits, segments, channels, operation, run_totals
+        arguments = values, order, weights, row_splits, segments, channels, operation, run_totals
         _fold_full_runs[values.dtype, run_totals.dtype](run_totals.size, *arguments)
         _reduce_segments[values.dtype, run_totals.dtype](out.size, *arguments, out)
     return out

@@ -7,11 +7,10 @@ import cupy
 import numpy as np
 
 from .._types import CURVE_AXES, LEAF_SIZE, Array, HostArray
-from .launch import Source, dtypes
+from .launch import REALS, Source, struct
 from .rows import gather_rows, segment_ids
 from .sorting import group_rows
 
-REALS = dtypes("float32", "float64")
 REALS_AND_PLAINNESS = list(itertools.product(REALS, (True, False)))
 _NO_ROW = np.zeros((), np.int32)
 
@@ -38,9 +37,7 @@ class Tree(NamedTuple):
     @property
     def struct(self) -> HostArray:
         """The tree as a kernel's argument."""
-        pointers = [0 if array is None else array.data.ptr for array in self[:6]]
-        fields = np.array([*pointers, len(self.sizes), *self.coordinates.shape[:2]], np.int64)
-        return fields.view([("fields", np.int64, len(fields))])
+        return struct(*self[:6], len(self.sizes), *self.coordinates.shape[:2])
 
 
 def _sort_along_curve(points: Array, splits: Array) -> tuple[Array, HostArray]:

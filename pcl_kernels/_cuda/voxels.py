@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from .._types import Array, Grid, HostArray, Numbering
-from .launch import Source, dtypes
+from .launch import REALS, Source, upload_splits
 from .rows import gather_rows, pad_rows, take_segments
 from .sorting import group_rows, running_total
 
@@ -13,9 +13,9 @@ ENTRY_WORDS = 2  # uint64 in one entry of the table
 MAX_CASCADE = 64  # keep_earliest takes up to max_points atomics a point; beyond this, a sort is quicker
 
 _source = Source("voxels.cu")
-_insert_points = _source.template("insert_points", dtypes("float32", "float64"))
+_insert_points = _source.template("insert_points", REALS)
 _summarise = _source.kernel("summarise")
-_write_voxels = _source.template("write_voxels", dtypes("float32", "float64"))
+_write_voxels = _source.template("write_voxels", REALS)
 _keep_earliest = _source.kernel("keep_earliest")
 
 
@@ -24,15 +24,11 @@ def _as_struct(grid: Grid) -> HostArray:
     return np.frombuffer(packed, f"V{len(packed)}")
 
 
-def _upload(splits: HostArray) -> Array | None:
-    return None if len(splits) == 2 else cupy.asarray(splits)
-
-
 def number_voxels(
     points: Array, grid: Grid, splits: HostArray, max_points: int, max_voxels: int
 ) -> Numbering:
     rows, columns = points.shape
-    clouds, device_splits, device_grid = len(splits) - 1, _upload(splits), _as_struct(grid)
+    clouds, device_splits, device_grid = len(splits) - 1, upload_splits(splits), _as_struct(grid)
     table = cupy.zeros(2 * rows * ENTRY_WORDS, np.uint64)
     is_first, slots = cupy.zeros(rows, np.int32), cupy.empty(rows, np.uint32)
     summary = cupy.zeros(CAUSES + clouds + 1, np.uint64)
@@ -49,7 +45,7 @@ def number_voxels(
         voxel_splits[1:] = np.minimum(voxel_splits[1:] - voxel_splits[:-1], max_voxels).cumsum()
     total = int(voxel_splits[-1])
     coords, first_point, counts = (cupy.empty(shape, np.int32) for shape in ((total, 3), total, total))
-    batch = device_splits, _upload(voxel_splits), clouds, max_points, max_voxels
+    batch = device_splits, upload_splits(voxel_splits), clouds, max_points, max_voxels
     _write_voxels[points.dtype](
         rows, *cells, device_grid, *batch, coords, point_to_voxel, first_point, counts
     )

@@ -1,5 +1,5 @@
 """Our operators in other libraries' argument order, shapes and padding."""
 
-from . import open3d, paddle, pytorch3d
+from . import minkowski, open3d, paddle, pytorch3d, spconv
 
-__all__ = ["open3d", "paddle", "pytorch3d"]
+__all__ = ["minkowski", "open3d", "paddle", "pytorch3d", "spconv"]

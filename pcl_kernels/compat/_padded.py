@@ -1,7 +1,5 @@
 """PyTorch3D's batches: clouds padded to one width, with their lengths."""
 
-import functools
-
 import numpy as np
 
 from .. import _checks as checks
@@ -17,6 +15,7 @@ class PaddedClouds:
         self, backend: Backend, name: str, value: Array, lengths_name: str, lengths: Array | None
     ) -> None:
         self._backend = backend
+        self._batch: Batch | None = None
         self.name = name
         self.values = checks.rows(backend, name, value)
         if self.values.ndim != 3:
@@ -39,13 +38,27 @@ class PaddedClouds:
         xp = self._backend.xp
         return xp.arange(count) < xp.asarray(self.lengths)[:, None]
 
-    @functools.cached_property
-    def batch(self) -> Batch:
+    def _as_batch(self) -> Batch:
         points = checks.coordinates(self._backend, self.name, self.rows, True)
         if self.is_ragged:
             is_real = self.is_below_length(self.width).reshape(-1, 1)
             points = self._backend.xp.where(is_real, points, points.dtype.type(np.nan))
         return Batch(self._backend.kernels, points, self.splits)
+
+    @property
+    def batch(self) -> Batch:
+        if self._batch is None:
+            self._batch = self._as_batch()
+        return self._batch
+
+    @property
+    def is_present(self) -> Array:
+        """(N, P): whether each row is finite, and not padding."""
+        return self._backend.xp.isfinite(self.batch.points).all(axis=1).reshape(self.clouds, self.width)
+
+    def can_fill(self, count: int) -> Array:
+        """(N, 1, count): whether each cloud has a point for each of a query's places."""
+        return self._backend.xp.arange(count) < self.is_present.sum(axis=1)[:, None, None]
 
     def _first_rows(self, indices: Array) -> Array:
         return self._backend.xp.asarray(self.splits[:-1]).reshape(-1, *[1] * (indices.ndim - 1))

@@ -66,7 +66,7 @@ def knn_points(
         indices, distances = (part.reshape(queries.clouds, queries.width, k) for part in found)
         backend.xp.copyto(distances, 0, where=indices < 0)
         local = points.to_local(indices, 0)
-        neighbors = knn_gather(points.values, local, points.lengths) if return_nn else None
+        neighbors = points.gather(points.to_packed("idx", local, points.can_fill(k))) if return_nn else None
         return KNN(backend.give(distances), backend.give(local), backend.give(neighbors))
 
 
@@ -105,10 +105,7 @@ def knn_points_backward(
         queries, points = _check_pair(backend, p1, p2, lengths1, lengths2)
         indices = _check_idx(backend, idx, (queries.clouds, queries.width))
         grad = checks.floats(backend, "grad_dists", grad_dists, indices.shape, None)
-        is_used = (
-            queries.is_below_length(queries.width)[..., None]
-            & points.is_below_length(indices.shape[2])[:, None]
-        )
+        is_used = queries.is_present[..., None] & points.can_fill(indices.shape[2])
         shape = len(queries.rows), indices.shape[2]
         packed = points.to_packed("idx", indices, is_used).reshape(shape)
         to_points, to_queries = knn_backward(
@@ -120,9 +117,8 @@ def knn_points_backward(
             squared=True,
             all_columns=True,
         )
-        return backend.give(to_queries.reshape(queries.values.shape)), backend.give(
-            to_points.reshape(points.values.shape)
-        )
+        grad_p1, grad_p2 = to_queries.reshape(queries.values.shape), to_points.reshape(points.values.shape)
+        return backend.give(grad_p1), backend.give(grad_p2)
 
 
 def ball_query(

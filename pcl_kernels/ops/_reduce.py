@@ -21,6 +21,19 @@ def _working_dtype(dtype: np.dtype[Any], reduce: str) -> type[np.generic]:
     return np.uint64 if dtype == np.uint64 else np.int64
 
 
+def widen_half(array: Array) -> Array:
+    """Floats in a dtype that the primitives sum in."""
+    return array.astype(np.float32) if array.itemsize == 2 else array
+
+
+def narrow(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Floats in another precision, where one that is too large becomes inf."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(dtype)
+
+
 def _check_sums_fit(backend: Backend, sums: Array, dtype: np.dtype[Any]) -> None:
     lowest, highest, _ = backend.kernels.survey(sums.reshape(-1))
     if lowest < np.iinfo(dtype).min or highest > np.iinfo(dtype).max:
@@ -45,8 +58,7 @@ def reduce_rows(
         return result
     if dtype.kind != "f" and reduce == "sum" and result.size:
         _check_sums_fit(backend, result, dtype)
-    with np.errstate(over="ignore"):
-        return result.astype(dtype)
+    return narrow(result, dtype)
 
 
 def _as_labels(xp: Any, column: Array) -> Array:

@@ -63,13 +63,8 @@ def check_queries(
             )
         return batch, batch
     queries = checks.coordinates(backend, "queries", queries, True, like=batch.points)
-    asking = Batch(backend.kernels, queries, checks.splits("query_splits", query_splits, len(queries)))
-    if len(asking.splits) != len(batch.splits):
-        given = "none was given" if query_splits is None else f"it has {len(asking.splits) - 1}"
-        raise ValueError(
-            f"query_splits must have as many clouds as the points, {len(batch.splits) - 1}, but {given}"
-        )
-    return match_precision(batch, asking)
+    query_splits = checks.matching_splits("query_splits", query_splits, len(queries), batch.splits)
+    return match_precision(batch, Batch(backend.kernels, queries, query_splits))
 
 
 def match_precision(batch: Batch, queries: Batch) -> tuple[Batch, Batch]:
@@ -94,8 +89,11 @@ def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = 
 
 def suits_tree(batch: Batch) -> bool:
     """Whether the clouds are large enough, for their dimensions, that a tree helps to find the nearest."""
-    dimensions = batch.points.shape[1]
-    return dimensions <= 3 or len(batch.points) >> dimensions + TREE_SPARE_BITS >= len(batch.splits) - 1
+    count, dimensions = batch.points.shape
+    if dimensions <= 3:
+        return True
+    sizes = np.diff(batch.splits)  # weighted by themselves, so that empty clouds do not count
+    return int(sizes @ sizes) >> dimensions + TREE_SPARE_BITS >= count
 
 
 def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:

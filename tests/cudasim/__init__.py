@@ -14,6 +14,7 @@ It cannot show:
 
 - speed, register use, the size of static shared memory, or weak memory order;
 - a race in which one side is atomic or volatile, other than as results that change with the seed;
+- code for cards newer than sm_75, or that its tensor-core layout, read from the PTX manual, is a card's;
 - blocks that wait for each other, since they run one at a time;
 - FMA contraction: `a * b + c` is rounded twice here;
 - flushing in CuPy's own operations: kernels flush float32 subnormals, but array operations are NumPy's;

@@ -7,7 +7,22 @@ from .cuda import Device, current_device_id
 from .state import counters
 
 ATTRIBUTES = ["shape", "dtype", "size", "ndim", "nbytes", "itemsize", "strides", "flags"]
-METHODS = ["astype", "reshape", "ravel", "view", "copy", "fill", "sum", "min", "max", "any", "all", "clip"]
+METHODS = [
+    "astype",
+    "reshape",
+    "swapaxes",
+    "transpose",
+    "ravel",
+    "view",
+    "copy",
+    "fill",
+    "sum",
+    "min",
+    "max",
+    "any",
+    "all",
+    "clip",
+]
 WAITING_METHODS = ["item", "tolist", "__int__", "__float__", "__bool__"]
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
 BITWISE = ["and", "or", "xor", "lshift", "rshift"]

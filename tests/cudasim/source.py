@@ -17,16 +17,20 @@ PTX_INSTRUCTIONS = {
     "cvt.rmi.f32.f32": ("round_down", "ff"),
     "cvt.f64.f32": ("widen", "df"),
     "cvt.rn.f32.f64": ("narrow", "fd"),
+    "cvt.f32.f16": ("from_half", "fh"),
+    "cvt.rn.f16.f32": ("to_half", "hf"),
 }
-REGISTER_TYPES = {"f": "float", "d": "double"}
+REGISTER_TYPES = {"f": "float", "d": "double", "h": "unsigned short"}
 
 PARENTHESISED = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"  # nested up to three deep
-OPERAND = rf'"=?([fd])"\s*({PARENTHESISED})'
+OPERAND = rf'"=?([fdh])"\s*({PARENTHESISED})'
 INLINE_PTX = re.compile(
     rf"""\basm \s* \( \s* "(?P<instruction>[\w.]+) \s+ %0, \s* %1 (?P<second_input>, \s* %2)? ;"
     \s* : \s* (?="=) {OPERAND} \s* : \s* {OPERAND} (?(second_input) \s* , \s* {OPERAND}) \s* \)""",
     re.VERBOSE,
 )
+MMA_TEXT = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+INLINE_MMA = re.compile(rf'\basm\s*\(\s*"{re.escape(MMA_TEXT)}"(?P<operands>[^;]*)\)')
 ANY_ASM = re.compile(r"\b(?:asm|__asm|__asm__)\b(?: +(?:volatile|__volatile__))?")
 DYNAMIC_SHARED = re.compile(
     rf"""\bextern \s+ __shared__ \s+ (?:__align__ \s* {PARENTHESISED})?
@@ -43,6 +47,7 @@ def translate(code, name_expressions):
     """Return preprocessed CUDA as C++ that exports a table of its kernels."""
     names = dict.fromkeys([*C_KERNEL.findall(code), *name_expressions])
     code = _rewrite(INLINE_PTX, _emulate_ptx, code)
+    code = _rewrite(INLINE_MMA, _emulate_mma, code)
     code = ANY_ASM.sub("CUDASIM_UNSUPPORTED_ASM", code)
     code = _rewrite(DYNAMIC_SHARED, _point_at_dynamic_shared, code)
     code = _rewrite(BOUNDED_KERNEL, _check_launch_bounds, code)
@@ -68,6 +73,15 @@ def _emulate_ptx(match):
     )
     arguments = ", ".join(f"cudasim::ptx::input{operand}" for operand in inputs)
     return f"cudasim::ptx::output{output} = cudasim::ptx::{function}({arguments})"
+
+
+def _emulate_mma(match):
+    constraints, expressions = zip(
+        *re.findall(rf'"(\S+?)"\s*({PARENTHESISED})', match["operands"]), strict=True
+    )
+    if constraints != ("+f",) * 4 + ("r",) * 3:
+        return match[0]
+    return f"cudasim::ptx::mma_m16n8k8({', '.join(expressions)})"
 
 
 def _point_at_dynamic_shared(match):

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arithmetic.h"
+#include "collectives.h"
 
 #define CUDASIM_UNSUPPORTED_ASM(...) static_assert(false, "the simulator does not know this inline PTX")
 
@@ -39,5 +40,38 @@ CUDASIM_UNARY_PTX(square_root, float, float, __builtin_sqrtf(value))
 CUDASIM_UNARY_PTX(round_down, float, float, __builtin_floorf(value))
 CUDASIM_UNARY_PTX(widen, double, float, value)
 CUDASIM_UNARY_PTX(narrow, float, double, value)
+
+// Float16, as its bits. Older compilers have no type for it.
+inline float from_half(unsigned short bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31 ? (fraction ? __builtin_nanf("") : __builtin_inff())
+                 : exponent     ? __builtin_ldexpf(fraction + 1024, exponent - 25)
+                                : __builtin_ldexpf(fraction, -24);
+    return bits >> 15 ? -size : size;
+}
+
+inline unsigned short to_half(float value) {
+    unsigned bits = __float_as_uint(value), sign = bits >> 31 << 15;
+    if (value != value) return 0x7FFF;
+    float size = __builtin_fabsf(value);
+    if (size >= 65520) return sign | 0x7C00;
+    int exponent = max(int(bits >> 23 & 255) - 127, -14);
+    return sign | (((exponent + 14) << 10) + int(__builtin_rintf(__builtin_ldexpf(size, 10 - exponent))));
+}
+
+// C += A B, for a 16 x 8 A and an 8 x 8 B. Lane 4 g + t holds A[g] and A[g + 8] at columns 2 t and 2 t + 1, B at
+// those rows of column g, and C[g] and C[g + 8] at those columns.
+inline void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, unsigned a0, unsigned a1, unsigned b) {
+    float* sums[2][2] = {{&c0, &c1}, {&c2, &c3}};
+    for (int t = 0; t < 4; t++) {
+        Bits rows = __shfl_sync(~0u, Bits(a1) << 32 | a0, cudasim_lane / 4 * 4 + t);
+        for (int side = 0; side < 2; side++) {
+            unsigned column = __shfl_sync(~0u, b, (cudasim_lane % 4 * 2 + side) * 4 + t);
+            for (int half = 0; half < 4; half++) {
+                *sums[half / 2][side] += from_half(rows >> 16 * half) * from_half(column >> half % 2 * 16);
+            }
+        }
+    }
+}
 
 }  // namespace cudasim::ptx

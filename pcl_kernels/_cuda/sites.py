@@ -1,0 +1,79 @@
+"""Integer sites: hash them, look up their neighbours, and number new ones by first appearance."""
+
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+from .._types import Array, HostArray, Spread
+from .launch import Source, struct, upload_splits
+from .sorting import running_total
+
+SLOTS_PER_SITE = 4  # most look-ups are for absent sites, and end at the first empty slot
+
+_source = Source("sites.cu")
+_insert_sites = _source.kernel("insert_sites")
+_find_neighbors = _source.kernel("find_neighbors")
+_invert_table = _source.kernel("invert_table")
+_insert_items = _source.kernel("insert_items")
+_write_sites = _source.kernel("write_sites")
+
+
+class Sites(NamedTuple):
+    """A batch of sites, ready for look-ups."""
+
+    coords: Array
+    splits: Array | None
+    slots: Array
+    repeated: int
+
+
+def _all_ones(shape: Any, dtype: Any) -> Array:
+    array = cupy.empty(shape, dtype)
+    array.data.memset_async(0xFF, array.nbytes)
+    return array
+
+
+def index_sites(coords: Array, splits: HostArray) -> Sites:
+    slots, device_splits = SLOTS_PER_SITE * len(coords) + 1, upload_splits(splits)
+    table = _all_ones(slots + 1, np.uint32)
+    _insert_sites(len(coords), coords, *coords.shape, device_splits, len(splits) - 1, table, slots)
+    return Sites(coords, device_splits, table[:-1], table[-1:].get().view(np.int32).item())
+
+
+def find_neighbors(
+    sites: Sites, centres: Array, splits: HostArray, stride: HostArray, offsets: HostArray
+) -> Array:
+    table, footprint = (
+        cupy.empty((len(offsets), len(centres)), np.int32),
+        cupy.asarray(np.vstack([stride, offsets])),
+    )
+    indexed = sites.coords, len(stride), sites.splits, sites.slots, len(sites.slots)
+    asked = centres, len(centres), upload_splits(splits), len(splits) - 1, footprint, len(offsets)
+    _find_neighbors(table.size, *indexed, *asked, table)
+    return table
+
+
+def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray]:
+    items, dimensions, device_splits = (
+        len(coords) * spread.most_shifts,
+        coords.shape[1],
+        upload_splits(splits),
+    )
+    rule = cupy.asarray(np.concatenate([part.ravel() for part in spread[:4]]))
+    packed = struct(
+        coords, device_splits, rule, len(splits) - 1, dimensions, len(spread.classes), spread.most_shifts
+    )
+    table, is_first = _all_ones(2 * items, np.uint32), cupy.zeros(items, np.int32)
+    _insert_items(items, packed, items, table, len(table), is_first)
+    sites_before = running_total(is_first)
+    new_splits = sites_before[cupy.asarray(splits * spread.most_shifts)].get()
+    sites = cupy.empty((int(new_splits[-1]), dimensions), np.int32)
+    _write_sites(items, packed, items, sites_before, sites)
+    return sites, new_splits
+
+
+def invert_table(table: Array, count: int) -> Array:
+    inverse = _all_ones((len(table), count), np.int32)
+    _invert_table(table.size, table, *table.shape, count, inverse)
+    return inverse

@@ -1,0 +1,98 @@
+"""A convolution's offsets and stride, and the sites that they reach."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import Backend, backend_for, to_host
+from .._types import MAX_ROWS, Array, HostArray, Spread
+
+MAX_OFFSETS = 2**16
+MAX_STRIDE = 2**15  # so that the remainders along four axes fit in one int64
+
+
+class Footprint(NamedTuple):
+    offsets: HostArray  # (K, D) int64
+    stride: HostArray  # (D,) int64
+    kernel_size: tuple[int, ...] | None  # None for a caller's own offsets
+
+
+@functools.lru_cache(64)
+def _box(sizes: tuple[int, ...], dilation: tuple[int, ...], padding: tuple[int, ...] | None) -> HostArray:
+    if math.prod(sizes) > MAX_OFFSETS:
+        raise ValueError(
+            f"kernel_size {sizes} has {math.prod(sizes):,} offsets; the limit is {MAX_OFFSETS:,}"
+        )
+    if padding is None:
+        padding = tuple(size % 2 * (size // 2) * step for size, step in zip(sizes, dilation, strict=True))
+    return np.ascontiguousarray(np.indices(sizes).reshape(len(sizes), -1).T * dilation - padding)
+
+
+def check_footprint(
+    dimensions: int, kernel_size: Any, stride: Any, dilation: Any, padding: Any, offsets: Any
+) -> Footprint:
+    """The arguments of those names."""
+    stride = np.array(checks.per_axis("stride", stride, dimensions, 1, MAX_STRIDE))
+    dilation = checks.per_axis("dilation", dilation, dimensions, 1, MAX_STRIDE)
+    if offsets is None:
+        sizes = checks.per_axis("kernel_size", kernel_size, dimensions, 1)
+        padding = None if padding is None else checks.per_axis("padding", padding, dimensions, -MAX_ROWS)
+        return Footprint(_box(sizes, dilation, padding).copy(), stride, sizes)
+    if padding is not None or max(dilation) > 1:
+        raise ValueError(
+            "offsets is the whole footprint: apply any dilation and padding to it, and pass neither"
+        )
+    offsets = checks.sites(backend_for(), "offsets", to_host("offsets", offsets), dimensions)
+    if not 1 <= len(offsets) <= MAX_OFFSETS:
+        raise ValueError(f"offsets must have from 1 to {MAX_OFFSETS:,} rows, not {len(offsets):,}")
+    return Footprint(offsets.astype(np.int64), stride, None)
+
+
+def _spread(
+    modulus: Any, divisor: Any, factor: Any, offsets: HostArray, shape: tuple[int, ...] | None = None
+) -> Spread:
+    """The rule that takes a site to ``(site + offset) / divisor`` or ``site * factor + offset``."""
+    axes = np.empty((5, offsets.shape[1]), np.int64)
+    axes[0], axes[1], axes[2] = modulus, divisor, factor
+    axes[3], axes[4] = (-MAX_ROWS - 1, MAX_ROWS) if shape is None else (0, np.subtract(shape, 1))
+    numbers = np.ravel_multi_index(tuple((-offsets % axes[0]).T), tuple(axes[0]))
+    order = np.argsort(numbers, kind="stable")
+    classes, counts = np.unique(numbers, return_counts=True)
+    shifts = -(-offsets[order] // axes[1])
+    return Spread(axes, classes, np.concatenate(([0], counts.cumsum())), shifts, int(counts.max()))
+
+
+def floors(footprint: Footprint) -> Spread:
+    """From a site to the cell of the stride's size that holds it."""
+    return _spread(1, footprint.stride, 1, 0 * footprint.offsets[:1])
+
+
+def readers(footprint: Footprint, shape: tuple[int, ...] | None) -> Spread:
+    """From a site to each output that reads it, within ``shape`` if given."""
+    return _spread(footprint.stride, footprint.stride, 1, -footprint.offsets, shape)
+
+
+def children(footprint: Footprint) -> Spread:
+    """From a site to each that it reads, as an output."""
+    return _spread(1, 1, footprint.stride, footprint.offsets)
+
+
+def create_sites(
+    backend: Backend, coords: Array, splits: HostArray, spread: Spread
+) -> tuple[Array, HostArray]:
+    """The sites that a rule gives, and their splits."""
+    if not len(coords):
+        return coords.copy(), splits.copy()
+    most = len(coords) * spread.most_shifts
+    if most > MAX_ROWS:
+        raise ValueError(f"coords could reach {most:,} sites; the limit is {MAX_ROWS:,}")
+    checks.output_fits(backend, most * (4 * coords.shape[1] + 16), "use a smaller kernel, or fewer coords")
+    _, divisor, factor, lowest, _ = spread.axes
+    if lowest.any() and (spread.shifts.any() or factor.max() > 1):
+        ends = np.array(backend.kernels.survey(coords.reshape(-1))[:2])[:, None] // divisor * factor
+        if (ends[0] + spread.shifts).min() < -MAX_ROWS - 1 or (ends[1] + spread.shifts).max() > MAX_ROWS:
+            raise ValueError("coords reach sites that int32 cannot hold: move them nearer to the origin")
+    return backend.kernels.spread_sites(coords, splits, spread)

@@ -1,0 +1,57 @@
+"""The neighbour tables behind a kernel map."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import Backend, to_host
+from .._types import MAX_ROWS, Array, HostArray
+
+
+def index_distinct(backend: Backend, name: str, coords: Array, splits: HostArray) -> Any:
+    """Sites that are ready for look-ups, or an error if a cloud has one twice."""
+    sites = backend.kernels.index_sites(coords, splits)
+    if sites.repeated >= 0:
+        site = tuple(to_host(name, coords[sites.repeated]).tolist())
+        hint = "; if it holds several clouds, pass their splits" if len(splits) == 2 else ""
+        raise ValueError(f"{name} has the site {site} more than once in a cloud{hint}")
+    return sites
+
+
+def check_table_fits(backend: Backend, offsets: int, rows: int) -> None:
+    """Refuse a table that there is no room for."""
+    checks.output_fits(backend, 4 * offsets * rows, "use a smaller kernel, or fewer sites")
+
+
+class Links:
+    """The pairs of a map as each of its two sides, 0 and 1, sees them. What is derived is made once, on demand."""
+
+    def __init__(self, table: Array, other_rows: int) -> None:
+        self.offsets = len(table)
+        self.rows = table.shape[1], other_rows
+        self.first_table = table
+        self._made: dict[tuple[str, int], Any] = {("table", 0): table}
+
+    def table(self, backend: Backend, side: int) -> Array:
+        """(K, rows) int32: each row's partner on the other side at each offset, or -1."""
+        if ("table", side) not in self._made:
+            check_table_fits(backend, self.offsets, self.rows[side])
+            self._made["table", side] = backend.kernels.invert_table(self.first_table, self.rows[side])
+        return self._made["table", side]
+
+    def plan(self, backend: Backend, side: int) -> Any:
+        """What the backend's convolution wants beside that table."""
+        if ("plan", side) not in self._made:
+            self._made["plan", side] = backend.kernels.plan_convolution(self.table(backend, side))
+        return self._made["plan", side]
+
+    def lists(self, backend: Backend, side: int) -> tuple[Array, Array]:
+        """Each row's partners, in the order of the offsets, and their row splits."""
+        if ("lists", side) not in self._made:
+            edges = self.table(backend, 1 - side)
+            if edges.size > MAX_ROWS:
+                raise ValueError(f"to pool, a map's offsets times its rows must be at most {MAX_ROWS:,}")
+            order, row_splits = backend.kernels.group_rows(edges.reshape(-1), self.rows[side])
+            self._made["lists", side] = order % np.int32(max(edges.shape[1], 1)), row_splits
+        return self._made["lists", side]
