@@ -82,10 +82,15 @@ struct Spread {
   const i64 *splits, *rule;
   i64 clouds, dimensions, classes, most_shifts;
 
-  // The item's site, which has cloud -1 if there is none.
   __device__ Site operator()(i64 item) const {
-    const i64 row = item / most_shifts;
-    const i64 *numbers = rule + 5 * dimensions, *shift_splits = numbers + classes, *shifts = shift_splits + classes + 1;
+    i64 offset;
+    return find(item, offset);
+  }
+
+  // The item's site, which has cloud -1 if there is none, and the number of its offset.
+  __device__ Site find(i64 item, i64& offset) const {
+    const i64 row = item / most_shifts, *numbers = rule + 5 * dimensions;
+    const i64 *shift_splits = numbers + classes, *shifts = shift_splits + classes + 1;
     Site site = site_of(coords, dimensions, cloud_of(splits, clouds, row), row);
     i64 number = 0;
 #pragma unroll
@@ -97,6 +102,7 @@ struct Spread {
     }
     const i64 place = segment_of(numbers, classes, number), shift = shift_splits[place] + item % most_shifts;
     if (numbers[place] != number || shift >= shift_splits[place + 1]) return {-1};
+    offset = shifts[shift_splits[classes] * dimensions + shift];
 #pragma unroll
     for (int axis = 0; axis < MAX_AXES; ++axis) {
       if (axis >= dimensions) break;
@@ -123,12 +129,20 @@ __global__ void insert_items(Spread spread, i64 items, u32* table, i64 slots, in
   atomicXor(is_first + item, 1);
 }
 
-__global__ void write_sites(Spread spread, i64 items, const i64* __restrict__ sites_before, int* sites) {
-  const i64 item = thread_number();
-  if (item >= items || sites_before[item + 1] == sites_before[item]) return;
-  const Site site = spread(item);
+// Each item names its site in `neighbors`, and the site's first item writes it.
+__global__ void write_sites(Spread spread, i64 rows, const u32* __restrict__ table, i64 slots,
+                            const i64* __restrict__ sites_before, int* sites, int* neighbors) {
+  const i64 item = thread_number(), row = item / spread.most_shifts;
+  if (row >= rows) return;
+  i64 offset = 0;
+  const Site site = spread.find(item, offset);
+  if (site.cloud < 0) return;
+  i64 slot = site.first_slot(slots);
+  while (table[slot] != item && !(spread(table[slot]) == site)) slot = slot + 1 < slots ? slot + 1 : 0;
+  const i64 number = sites_before[table[slot]];
+  neighbors[offset * rows + row] = number;
 #pragma unroll
   for (int axis = 0; axis < MAX_AXES; ++axis) {
-    if (axis < spread.dimensions) sites[sites_before[item] * spread.dimensions + axis] = site.at[axis];
+    if (table[slot] == item && axis < spread.dimensions) sites[number * spread.dimensions + axis] = site.at[axis];
   }
 }

@@ -74,4 +74,5 @@ class Spread(NamedTuple):
     classes: HostArray  # (C,) int64, ascending: those that have shifts
     shift_splits: HostArray  # (C + 1,) int64
     shifts: HostArray  # (K, D) int64
+    offset_numbers: HostArray  # (K,) int64: the offset that each shift comes from
     most_shifts: int  # of one class

@@ -13,8 +13,9 @@ from .pooling import route_maxima
 from .rows import gather_rows, pad_rows, segment_ids, take_segments
 from .sampling import sample_farthest
 from .segments import reduce_segments, segment_mode
-from .sites import find_neighbors, index_sites, invert_table, spread_sites
+from .sites import find_neighbors, index_sites, invert_table
 from .sorting import group_rows
+from .spreading import spread_sites
 from .tree import build_tree
 from .voxels import fill_voxels, list_members, number_voxels
 from .within import count_within, list_within

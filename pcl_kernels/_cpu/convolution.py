@@ -15,7 +15,7 @@ from .parallel import kernel, thread_count
 from .simd import load, load_some, splat, store
 from .tiles import LANES, PANEL_BYTES, TILE_ROWS, Operand, add_products, list_pairs, six
 
-BLOCK_BYTES = 2**17  # a block of output rows stays in the second-level cache while the offsets go by
+BLOCK_BYTES = 2**18  # a block of output rows stays in the second-level cache while the offsets go by
 MIN_BLOCK, MAX_BLOCK = 96, 1024  # rows
 CHUNK = 64  # pairs that the weights' gradient packs at a time
 PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES = 8192, 16, 2**25  # how that gradient's sum is shared out

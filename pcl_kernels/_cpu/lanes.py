@@ -25,9 +25,9 @@ def mask_bits(_: Any, mask: Any) -> Any:
     """A mask as an integer, with lane 0 in the lowest bit."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = _INT64(0)
-        for start in range(0, mask.lanes, 8):  # a register at a time: narrowing them into one is slower
-            byte = builder.bitcast(_slice(builder, values[0], start, 8), ir.IntType(8))
+        bits, width = _INT64(0), min(mask.lanes, 8)
+        for start in range(0, mask.lanes, width):  # a register at a time: narrowing them into one is slower
+            byte = builder.bitcast(_slice(builder, values[0], start, width), ir.IntType(width))
             bits = builder.or_(bits, builder.shl(builder.zext(byte, _INT64), _INT64(start)))
         return bits
 
@@ -38,6 +38,22 @@ def mask_bits(_: Any, mask: Any) -> Any:
 def count_bits(_: Any, bits: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def gather(_: Any, array: Any, positions: Any) -> Any:
+    """A vector of the elements at a vector of positions."""
+    vector = Vector(array.dtype, positions.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(_INT32, range(vector.lanes)):
+            position = builder.zext(builder.extract_element(values[1], lane), _INT64)
+            element = builder.load(element_address(context, builder, array, values[0], position))
+            result = builder.insert_element(result, element, lane)
+        return result
+
+    return vector(array, positions), emit
 
 
 def _define_reduction(combine: Callable[..., Any]) -> Compiled:

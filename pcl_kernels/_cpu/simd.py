@@ -124,6 +124,7 @@ _define_arithmetic("truediv", "fdiv", "sdiv")
 _define_arithmetic("and", "and_", "and_")
 _define_arithmetic("or", "or_", "or_")
 _define_arithmetic("lshift", "shl", "shl")
+_define_arithmetic("rshift", "lshr", "lshr")  # zeros come in, even for a negative number
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_comparison(_name, _symbol)
 
@@ -202,7 +203,7 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as a dtype, or another vector's: between floats, from floats in range, or widening."""
+    """Each lane as a dtype, or another vector's: between floats, or to integers that hold it."""
     result = Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -210,8 +211,10 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
             return values[0]
         if result.is_float:
             instruction = builder.fpext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        elif vector.is_float:
+            instruction = builder.fptosi
         else:
-            instruction = builder.fptosi if vector.is_float else builder.sext
+            instruction = builder.sext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.trunc
         return instruction(values[0], context.get_value_type(result))
 
     return result(vector, dtype), emit

@@ -54,23 +54,21 @@ def find_neighbors(
     return table
 
 
-def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray]:
-    items, dimensions, device_splits = (
-        len(coords) * spread.most_shifts,
-        coords.shape[1],
-        upload_splits(splits),
-    )
-    rule = cupy.asarray(np.concatenate([part.ravel() for part in spread[:4]]))
-    packed = struct(
-        coords, device_splits, rule, len(splits) - 1, dimensions, len(spread.classes), spread.most_shifts
-    )
-    table, is_first = _all_ones(2 * items, np.uint32), cupy.zeros(items, np.int32)
-    _insert_items(items, packed, items, table, len(table), is_first)
+def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
+    (rows, dimensions), device_splits = coords.shape, upload_splits(splits)
+    rule = cupy.asarray(np.concatenate([part.ravel() for part in spread[:5]]))
+    sizes = len(splits) - 1, dimensions, len(spread.classes), spread.most_shifts
+    items, packed = rows * spread.most_shifts, struct(coords, device_splits, rule, *sizes)
+    slots, is_first = _all_ones(2 * items, np.uint32), cupy.zeros(items, np.int32)
+    _insert_items(items, packed, items, slots, len(slots), is_first)
     sites_before = running_total(is_first)
     new_splits = sites_before[cupy.asarray(splits * spread.most_shifts)].get()
-    sites = cupy.empty((int(new_splits[-1]), dimensions), np.int32)
-    _write_sites(items, packed, items, sites_before, sites)
-    return sites, new_splits
+    sites, table = (
+        cupy.empty((int(new_splits[-1]), dimensions), np.int32),
+        _all_ones((len(spread.shifts), rows), np.int32),
+    )
+    _write_sites(items, packed, rows, slots, len(slots), sites_before, sites, table)
+    return sites, new_splits, table
 
 
 def invert_table(table: Array, count: int) -> Array:

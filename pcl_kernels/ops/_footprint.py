@@ -62,7 +62,7 @@ def _spread(
     order = np.argsort(numbers, kind="stable")
     classes, counts = np.unique(numbers, return_counts=True)
     shifts = -(-offsets[order] // axes[1])
-    return Spread(axes, classes, np.concatenate(([0], counts.cumsum())), shifts, int(counts.max()))
+    return Spread(axes, classes, np.concatenate(([0], counts.cumsum())), shifts, order, int(counts.max()))
 
 
 def floors(footprint: Footprint) -> Spread:
@@ -82,14 +82,15 @@ def children(footprint: Footprint) -> Spread:
 
 def create_sites(
     backend: Backend, coords: Array, splits: HostArray, spread: Spread
-) -> tuple[Array, HostArray]:
-    """The sites that a rule gives, and their splits."""
+) -> tuple[Array, HostArray, Array]:
+    """The sites that a rule gives, their splits, and the table of the one that each offset of each row gives."""
     if not len(coords):
-        return coords.copy(), splits.copy()
+        return coords.copy(), splits.copy(), backend.xp.empty((len(spread.shifts), 0), np.int32)
     most = len(coords) * spread.most_shifts
     if most > MAX_ROWS:
         raise ValueError(f"coords could reach {most:,} sites; the limit is {MAX_ROWS:,}")
-    checks.output_fits(backend, most * (4 * coords.shape[1] + 16), "use a smaller kernel, or fewer coords")
+    size = most * (4 * coords.shape[1] + 20) + 4 * len(coords) * len(spread.shifts)
+    checks.output_fits(backend, size, "use a smaller kernel, or fewer coords")
     _, divisor, factor, lowest, _ = spread.axes
     if lowest.any() and (spread.shifts.any() or factor.max() > 1):
         ends = np.array(backend.kernels.survey(coords.reshape(-1))[:2])[:, None] // divisor * factor

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
-from .._types import Array, HostArray
+from .._types import Array, HostArray, Spread
 from . import _footprint
 from ._tables import Links, check_table_fits, index_distinct
 
@@ -130,16 +130,21 @@ def _check_pairs(backend: Backend, k: int, pair: tuple[Array, Array], sizes: tup
 
 
 def _join(
-    backend: Backend, footprint: _footprint.Footprint, centres: _Side, sites: Any, reached: _Side, output: int
+    backend: Backend, footprint: _footprint.Footprint, table: Array, sides: tuple[_Side, _Side], output: int
 ) -> KernelMap:
-    """The map between some centres and the indexed ``sites`` around them, which must both be our own copies."""
-    check_table_fits(backend, len(footprint.offsets), len(centres.coords))
-    table = backend.kernels.find_neighbors(sites, *centres, footprint.stride, footprint.offsets)
-    first, second = (_Side(backend.give(side.coords), side.splits.copy()) for side in (centres, reached))
-    links = Links(table, len(reached.coords))
+    """The map whose ``table`` has a column for each site of the first side. The sites must be our own copies."""
+    first, second = (_Side(backend.give(side.coords), side.splits.copy()) for side in sides)
+    links = Links(table, len(sides[1].coords))
     return KernelMap(
         links, (first, second), output, footprint.offsets, footprint.kernel_size, _nothing(backend)
     )
+
+
+def _map_to_new_sites(
+    backend: Backend, footprint: _footprint.Footprint, inputs: _Side, spread: Spread
+) -> KernelMap:
+    coords, splits, table = _footprint.create_sites(backend, *inputs, spread)
+    return _join(backend, footprint, table, (inputs, _Side(coords, splits)), 1)
 
 
 def _choose_outputs(outputs: Any, is_strided: bool, out_coords: Any, out_shape: Any, out_splits: Any) -> str:
@@ -219,14 +224,12 @@ def kernel_map(
             index_distinct(backend, "out_coords", given, centres.splits)
         elif mode == "reached":
             shape = None if out_shape is None else checks.per_axis("out_shape", out_shape, dimensions, 1)
-            centres = _Side(
-                *_footprint.create_sites(backend, coords, inputs.splits, _footprint.readers(footprint, shape))
-            )
+            return _map_to_new_sites(backend, footprint, inputs, _footprint.readers(footprint, shape))
         elif is_strided:
-            centres = _Side(
-                *_footprint.create_sites(backend, coords, inputs.splits, _footprint.floors(footprint))
-            )
-        return _join(backend, footprint, centres, sites, inputs, 0)
+            centres = _Side(*_footprint.create_sites(backend, *inputs, _footprint.floors(footprint))[:2])
+        check_table_fits(backend, len(footprint.offsets), len(centres.coords))
+        table = backend.kernels.find_neighbors(sites, *centres, footprint.stride, footprint.offsets)
+        return _join(backend, footprint, table, (centres, inputs), 0)
 
 
 def upsample_map(
@@ -253,10 +256,7 @@ def upsample_map(
         inputs = _Side(coords, checks.splits("splits", splits, len(coords)))
         footprint = _footprint.check_footprint(coords.shape[1], kernel_size, stride, dilation, padding, None)
         index_distinct(backend, "coords", coords, inputs.splits)
-        created = _Side(
-            *_footprint.create_sites(backend, coords, inputs.splits, _footprint.children(footprint))
-        )
-        return _join(backend, footprint, inputs, backend.kernels.index_sites(*created), created, 1)
+        return _map_to_new_sites(backend, footprint, inputs, _footprint.children(footprint))
 
 
 def open_map(kernel_map: Any, **arrays: Array) -> tuple[Backend, Links, int]:
