@@ -1,4 +1,4 @@
-"""SECOND's sparse backbone, in spconv and in this library, from a KITTI scan's voxels to its last feature map."""
+"""SECOND's sparse backbone, in spconv and here, from a KITTI scan's voxels to its last feature map."""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,4 @@
-"""Trilinear devoxelization beside PyTorch's ``grid_sample``, on either device: a cloud fitted into 32³ cells."""
+"""Trilinear devoxelization beside ``grid_sample``, on either device: a cloud fitted into 32³ cells."""
 
 import functools
 from collections.abc import Iterator

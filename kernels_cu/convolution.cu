@@ -16,9 +16,10 @@ struct Layer {
 };
 
 template <class Real, int COLUMNS>
-__global__ void __launch_bounds__(THREADS)
-convolve(Layer layer, const Real* __restrict__ features, const Real* __restrict__ weights, const Real* bias,
-         const int* __restrict__ table, const int* __restrict__ order, Real* out) {
+__global__ void __launch_bounds__(THREADS) convolve(Layer layer, const Real* __restrict__ features,
+                                                    const Real* __restrict__ weights, const Real* bias,
+                                                    const int* __restrict__ table,
+                                                    const int* __restrict__ order, Real* out) {
   using Tile = FmaTile<Real, BLOCK_ROWS, COLUMNS>;
   __shared__ typename Tile::Stage stage;
   __shared__ int sources[BLOCK_ROWS];
@@ -56,14 +57,16 @@ convolve(Layer layer, const Real* __restrict__ features, const Real* __restrict_
   });
 }
 
-// For float16, each warp takes 32 rows on its own, and loads its operands straight into the tensor cores' layout.
-// Rows are whole groups of eight halves, and the weights are transposed: (offsets, width, channels).
+// For float16, each warp takes 32 rows on its own, and loads its operands straight into the tensor cores'
+// layout. Rows are whole groups of eight halves, and the weights are transposed: (offsets, width, channels).
 template <int COLUMNS>
-__global__ void __launch_bounds__(THREADS)
-convolve_halves(Layer layer, const uint4* __restrict__ features, const uint4* __restrict__ weights, const Half* bias,
-                const int* __restrict__ table, const int* __restrict__ order, Half* out) {
+__global__ void __launch_bounds__(THREADS) convolve_halves(Layer layer, const uint4* __restrict__ features,
+                                                           const uint4* __restrict__ weights,
+                                                           const Half* bias, const int* __restrict__ table,
+                                                           const int* __restrict__ order, Half* out) {
   const i64 across = (layer.width + COLUMNS - 1) / COLUMNS, groups = layer.channels / 8;
-  const i64 own_row = blockIdx.x / across * THREADS + threadIdx.x, first_column = blockIdx.x % across * COLUMNS;
+  const i64 own_row = blockIdx.x / across * THREADS + threadIdx.x,
+            first_column = blockIdx.x % across * COLUMNS;
   const int line = lane_number() / 4, quarter = lane_number() % 4;
   float sums[2][COLUMNS / 8][4] = {};
   for (i64 k = 0; k < layer.offsets; ++k) {
@@ -76,7 +79,8 @@ convolve_halves(Layer layer, const uint4* __restrict__ features, const uint4* __
       uint4 rows[4];
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
-        rows[part] = sources[part] >= 0 && group < groups ? features[sources[part] * groups + group] : uint4{};
+        rows[part] =
+            sources[part] >= 0 && group < groups ? features[sources[part] * groups + group] : uint4{};
       }
 #pragma unroll
       for (int piece = 0; piece < COLUMNS / 8; ++piece) {

@@ -1,26 +1,31 @@
-// The gradient of a convolution's weights. A block sums one tile of one offset over one part of the rows, whose
-// pairs it first packs together. The parts are added up afterwards, in order.
+// The gradient of a convolution's weights. A block sums one tile of one offset over one part of the rows,
+// whose pairs it first packs together. The parts are added up afterwards, in order.
 
 // Stage the columns from `first` on of the next DEPTH of `count` rows.
 template <int WIDTH, int DEPTH, class Value, class Slot>
-__device__ void stage_rows(const Value* __restrict__ values, i64 columns, i64 first, const int* rows, int count,
-                           Slot slot) {
+__device__ void stage_rows(const Value* __restrict__ values, i64 columns, i64 first, const int* rows,
+                           int count, Slot slot) {
 #pragma unroll
   for (int item = threadIdx.x; item < WIDTH * DEPTH; item += THREADS) {
     const int step = item / WIDTH, column = item % WIDTH;
-    slot(step, column) = step < count && first + column < columns ? values[rows[step] * columns + first + column] : 0;
+    slot(step, column) =
+        step < count && first + column < columns ? values[rows[step] * columns + first + column] : 0;
   }
 }
 
 template <class Tile>
-__global__ void __launch_bounds__(THREADS, 2)
-correlate(const typename Tile::Value* features, const typename Tile::Value* grad, const int* __restrict__ table,
-          i64 offsets, i64 rows, i64 channels, i64 width, i64 part_rows, typename Tile::Sum* parts) {
+__global__ void __launch_bounds__(THREADS, 2) correlate(const typename Tile::Value* features,
+                                                        const typename Tile::Value* grad,
+                                                        const int* __restrict__ table, i64 offsets, i64 rows,
+                                                        i64 channels, i64 width, i64 part_rows,
+                                                        typename Tile::Sum* parts) {
   constexpr int ROWS_PER_THREAD = 4;  // so that few of the tile's steps are padding
   __shared__ typename Tile::Stage stage;
   __shared__ int inputs[THREADS * ROWS_PER_THREAD], outputs[THREADS * ROWS_PER_THREAD];
-  const i64 down = (channels + Tile::ROWS - 1) / Tile::ROWS, across = (width + Tile::COLUMNS - 1) / Tile::COLUMNS;
-  const i64 first_column = blockIdx.x % across * Tile::COLUMNS, first_channel = blockIdx.x / across % down * Tile::ROWS;
+  const i64 down = (channels + Tile::ROWS - 1) / Tile::ROWS,
+            across = (width + Tile::COLUMNS - 1) / Tile::COLUMNS;
+  const i64 first_column = blockIdx.x % across * Tile::COLUMNS,
+            first_channel = blockIdx.x / across % down * Tile::ROWS;
   const i64 item = blockIdx.x / across / down, part = item / offsets, end = min((part + 1) * part_rows, rows);
   const int* sources = table + item % offsets * rows;
 
@@ -35,10 +40,12 @@ correlate(const typename Tile::Value* features, const typename Tile::Value* grad
     }
     for (int pair = 0; pair < pairs.total; pair += Tile::DEPTH) {
       __syncthreads();
-      stage_rows<Tile::ROWS, Tile::DEPTH>(features, channels, first_channel, inputs + pair, pairs.total - pair,
+      stage_rows<Tile::ROWS, Tile::DEPTH>(features, channels, first_channel, inputs + pair,
+                                          pairs.total - pair,
                                           [&](int step, int row) -> auto& { return stage.left(step, row); });
-      stage_rows<Tile::COLUMNS, Tile::DEPTH>(grad, width, first_column, outputs + pair, pairs.total - pair,
-                                             [&](int step, int column) -> auto& { return stage.right(step, column); });
+      stage_rows<Tile::COLUMNS, Tile::DEPTH>(
+          grad, width, first_column, outputs + pair, pairs.total - pair,
+          [&](int step, int column) -> auto& { return stage.right(step, column); });
       __syncthreads();
       tile.multiply(stage);
     }

@@ -22,7 +22,8 @@ __global__ void blend_rows(const Real* __restrict__ values, i64 groups, const in
     const Group given = indices[term] < 0 ? Group{} : ((const Group*)values)[indices[term] * groups + group];
 #pragma unroll
     for (int channel = 0; channel < WIDTH; ++channel) {
-      total.values[channel] = exact::add(total.values[channel], exact::multiply(given.values[channel], weight));
+      total.values[channel] =
+          exact::add(total.values[channel], exact::multiply(given.values[channel], weight));
     }
   }
   ((Group*)out)[thread_number()] = total;
@@ -34,7 +35,8 @@ __device__ Real corner_weight(const Real (&fractions)[3], int corner) {
   Real weight = 1;
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
-    weight = exact::multiply(weight, corner & 4 >> axis ? fractions[axis] : exact::subtract(Real(1), fractions[axis]));
+    weight = exact::multiply(
+        weight, corner & 4 >> axis ? fractions[axis] : exact::subtract(Real(1), fractions[axis]));
   }
   return weight;
 }
@@ -46,9 +48,10 @@ __device__ double clamp(Real position, double lowest, double highest) {
 
 // A thread takes one corner.
 template <class Real>
-__global__ void find_corners(const Real* __restrict__ positions, i64 rows, i64 columns, i64 size_x, i64 size_y,
-                             i64 size_z, const int* clouds, int* indices, Real* weights) {
-  const i64 row = thread_number() / CORNERS, corner = thread_number() % CORNERS, sizes[] = {size_x, size_y, size_z};
+__global__ void find_corners(const Real* __restrict__ positions, i64 rows, i64 columns, i64 size_x,
+                             i64 size_y, i64 size_z, const int* clouds, int* indices, Real* weights) {
+  const i64 row = thread_number() / CORNERS, corner = thread_number() % CORNERS,
+            sizes[] = {size_x, size_y, size_z};
   if (row >= rows) return;
   const Real* point = positions + row * columns;
   i64 index = clouds ? clouds[row] : 0;
@@ -66,12 +69,14 @@ __global__ void find_corners(const Real* __restrict__ positions, i64 rows, i64 c
 template <class Real>
 __global__ void lower_corners(const Real* __restrict__ positions, i64 rows, i64 columns, int* cells) {
   const i64 row = thread_number() / 3, axis = thread_number() % 3;
-  if (row < rows) cells[thread_number()] = floor(clamp(positions[row * columns + axis], -1.0 - MAX_ROWS, MAX_ROWS));
+  if (row < rows)
+    cells[thread_number()] = floor(clamp(positions[row * columns + axis], -1.0 - MAX_ROWS, MAX_ROWS));
 }
 
 template <class Real>
-__global__ void weigh_corners(const Real* __restrict__ positions, i64 rows, i64 columns, const int* __restrict__ cells,
-                              const int* __restrict__ table, int* indices, Real* weights) {
+__global__ void weigh_corners(const Real* __restrict__ positions, i64 rows, i64 columns,
+                              const int* __restrict__ cells, const int* __restrict__ table, int* indices,
+                              Real* weights) {
   const i64 row = thread_number();
   if (row >= rows) return;
   const Real* point = positions + row * columns;

@@ -29,7 +29,8 @@ __device__ inline i64 cloud_of(const i64* splits, i64 clouds, i64 row) {
 __device__ inline Site site_of(const int* __restrict__ coords, i64 dimensions, i64 cloud, i64 row) {
   Site site = {cloud};
 #pragma unroll
-  for (int axis = 0; axis < MAX_AXES; ++axis) site.at[axis] = axis < dimensions ? coords[row * dimensions + axis] : 0;
+  for (int axis = 0; axis < MAX_AXES; ++axis)
+    site.at[axis] = axis < dimensions ? coords[row * dimensions + axis] : 0;
   return site;
 }
 
@@ -43,28 +44,33 @@ __device__ bool claim(u32* table, i64 slots, u32 item, const Site& site, SiteOf 
 }
 
 // The word after the table's slots ends as a row that repeats a site, if one does.
-__global__ void insert_sites(const int* coords, i64 rows, i64 dimensions, const i64* splits, i64 clouds, u32* table,
-                             i64 slots) {
-  const auto site_of_row = [=](i64 row) { return site_of(coords, dimensions, cloud_of(splits, clouds, row), row); };
+__global__ void insert_sites(const int* coords, i64 rows, i64 dimensions, const i64* splits, i64 clouds,
+                             u32* table, i64 slots) {
+  const auto site_of_row = [=](i64 row) {
+    return site_of(coords, dimensions, cloud_of(splits, clouds, row), row);
+  };
   const i64 row = thread_number();
   i64 slot;
-  if (row < rows && !claim(table, slots, row, site_of_row(row), site_of_row, slot)) atomicMin(table + slots, u32(row));
+  if (row < rows && !claim(table, slots, row, site_of_row(row), site_of_row, slot))
+    atomicMin(table + slots, u32(row));
 }
 
 // footprint: the stride, and then each offset.
 __global__ void find_neighbors(const int* coords, i64 dimensions, const i64* __restrict__ splits,
                                const u32* __restrict__ table, i64 slots, const int* centres, i64 count,
-                               const i64* centre_splits, i64 clouds, const i64* __restrict__ footprint, i64 offsets,
-                               int* neighbors) {
+                               const i64* centre_splits, i64 clouds, const i64* __restrict__ footprint,
+                               i64 offsets, int* neighbors) {
   const i64 k = thread_number() / count, centre = thread_number() % count;
   if (k >= offsets) return;
   Site site = site_of(centres, dimensions, cloud_of(centre_splits, clouds, centre), centre);
 #pragma unroll
   for (int axis = 0; axis < MAX_AXES; ++axis) {
-    if (axis < dimensions) site.at[axis] = site.at[axis] * footprint[axis] + footprint[(k + 1) * dimensions + axis];
+    if (axis < dimensions)
+      site.at[axis] = site.at[axis] * footprint[axis] + footprint[(k + 1) * dimensions + axis];
   }
   u32 row;
-  for (i64 slot = site.first_slot(slots); (row = table[slot]) != EMPTY; slot = slot + 1 < slots ? slot + 1 : 0) {
+  for (i64 slot = site.first_slot(slots); (row = table[slot]) != EMPTY;
+       slot = slot + 1 < slots ? slot + 1 : 0) {
     const bool in_cloud = !splits || (row >= splits[site.cloud] && row < splits[site.cloud + 1]);
     if (in_cloud && site_of(coords, dimensions, site.cloud, row) == site) break;
   }
@@ -73,7 +79,8 @@ __global__ void find_neighbors(const int* coords, i64 dimensions, const i64* __r
 
 __global__ void invert_table(const int* __restrict__ table, i64 offsets, i64 rows, i64 count, int* inverse) {
   const i64 k = thread_number() / rows;
-  if (k < offsets && table[thread_number()] >= 0) inverse[k * count + table[thread_number()]] = thread_number() % rows;
+  if (k < offsets && table[thread_number()] >= 0)
+    inverse[k * count + table[thread_number()]] = thread_number() % rows;
 }
 
 // As `Spread` in _types.py, with its arrays end to end in `rule`. An item is a row and one of its shifts.
@@ -107,7 +114,8 @@ struct Spread {
     for (int axis = 0; axis < MAX_AXES; ++axis) {
       if (axis >= dimensions) break;
       site.at[axis] += shifts[shift * dimensions + axis];
-      if (site.at[axis] < rule[3 * dimensions + axis] || site.at[axis] > rule[4 * dimensions + axis]) site.cloud = -1;
+      if (site.at[axis] < rule[3 * dimensions + axis] || site.at[axis] > rule[4 * dimensions + axis])
+        site.cloud = -1;
     }
     return site;
   }
@@ -143,6 +151,7 @@ __global__ void write_sites(Spread spread, i64 rows, const u32* __restrict__ tab
   neighbors[offset * rows + row] = number;
 #pragma unroll
   for (int axis = 0; axis < MAX_AXES; ++axis) {
-    if (table[slot] == item && axis < spread.dimensions) sites[number * spread.dimensions + axis] = site.at[axis];
+    if (table[slot] == item && axis < spread.dimensions)
+      sites[number * spread.dimensions + axis] = site.at[axis];
   }
 }

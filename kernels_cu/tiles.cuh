@@ -1,5 +1,5 @@
-// A block's tile of a matrix product. The threads stage DEPTH steps of both operands in shared memory, and then
-// `multiply`. FmaTile does that with multiply-adds, and MmaTile, for float16, with tensor cores.
+// A block's tile of a matrix product. The threads stage DEPTH steps of both operands in shared memory, and
+// then `multiply`. FmaTile does that with multiply-adds, and MmaTile, for float16, with tensor cores.
 
 typedef unsigned short Half;  // its bits; cuda_fp16.h needs headers that a user may lack
 
@@ -14,9 +14,9 @@ __device__ inline float to_float(Half value) {
   return result;
 }
 
-// A warp adds a (16 x 16) times a (16 x 8) matrix to its sums. Lane 4 g + t has pairs of halves: of `upper` for
-// row g, of `lower` for row g + 8, and of `right` for column g, all at the same four steps of the sum, which
-// differ with t. Its sums are columns 2 t and 2 t + 1 of row g, and then of row g + 8.
+// A warp adds a (16 x 16) times a (16 x 8) matrix to its sums. Lane 4 g + t has pairs of halves: of `upper`
+// for row g, of `lower` for row g + 8, and of `right` for column g, all at the same four steps of the sum,
+// which differ with t. Its sums are columns 2 t and 2 t + 1 of row g, and then of row g + 8.
 __device__ inline void warp_multiply(uint2 upper, uint2 lower, uint2 right, float (&sums)[4]) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
@@ -50,7 +50,9 @@ struct FmaTile {
   __device__ void multiply(const Stage& stage) {
 #pragma unroll
     for (int step = 0; step < DEPTH; ++step) {
-      for_each([&](int row, int column, Real& sum) { sum += stage.lefts[step][row] * stage.rights[step][column]; });
+      for_each([&](int row, int column, Real& sum) {
+        sum += stage.lefts[step][row] * stage.rights[step][column];
+      });
     }
   }
 
@@ -58,7 +60,8 @@ struct FmaTile {
   __device__ void for_each(Visit visit) {
 #pragma unroll
     for (int own = 0; own < OWN_ROWS * 4; ++own) {
-      visit(threadIdx.x / ACROSS * OWN_ROWS + own / 4, threadIdx.x % ACROSS * 4 + own % 4, sums[own / 4][own % 4]);
+      visit(threadIdx.x / ACROSS * OWN_ROWS + own / 4, threadIdx.x % ACROSS * 4 + own % 4,
+            sums[own / 4][own % 4]);
     }
   }
 };
@@ -68,7 +71,8 @@ struct MmaTile {
   using Value = Half;
   using Sum = float;
   static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = 16;
-  static constexpr int DOWN = ROWS / 16, PIECES = COLUMNS / 8 * DOWN / (THREADS / WARP);  // of 16 x 8, to a warp
+  static constexpr int DOWN = ROWS / 16,
+                       PIECES = COLUMNS / 8 * DOWN / (THREADS / WARP);  // of 16 x 8, to a warp
 
   struct __align__(8) Stage {
     Half lefts[ROWS][DEPTH + 4], rights[COLUMNS][DEPTH + 4];

@@ -169,6 +169,26 @@ def test_bad_arguments_are_named(call, message):
         call(pk.kernel_map([[0, 0], [0, 1]]))
 
 
+@pytest.mark.parametrize("where", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_millions_of_rows_with_offsets_past_two_billion_elements(request, tmp_path, where):
+    backend, shape = request.getfixturevalue(where), (2**25 + 2, 64)
+    if where == "cpu":
+        features = np.memmap(
+            tmp_path / "sparse", np.float32, "w+", shape=shape
+        )  # only one page is ever touched
+    else:
+        features = backend.xp.zeros(shape, np.float32)
+    features[-1] = 2
+    last, ones = backend.put(np.array([shape[0] - 1])), backend.put(np.ones((1, 64, 1), np.float32))
+    found = pk.KernelMap.from_pairs([last], [last * 0], shape[0], 1)
+    assert backend.get(pk.sparse_conv(features, ones, found)) == 128
+    assert (backend.get(pk.interpolate(features, last[None], ones[0, :1])) == 2).all()
+    kernels = pk._dispatch.backend_for(
+        features=features
+    ).kernels  # the features' own gradient would take 8 GiB
+    assert (backend.get(kernels.correlate(features, ones[0, :1], last[None].astype(np.int32))) == 2).all()
+
+
 def test_a_map_on_another_device_is_refused(simulator):
     with pytest.raises(ValueError, match="kernel_map is on the CPU"):
         simulator.run(pk.sparse_pool, np.ones((1, 1)), pk.kernel_map([[0]]))

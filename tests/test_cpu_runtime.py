@@ -115,6 +115,22 @@ def test_searches_do_not_depend_on_threads_or_slices(rng, monkeypatch):
     assert_same(tuple(function(points, size, splits=splits) for function, size in calls), tuple(expected))
 
 
+def test_convolution_has_the_same_bits_at_every_thread_count():
+    program = """
+import hashlib, numpy as np, pcl_kernels as pk
+rng = np.random.default_rng(0)
+coords = pk.voxel_map(rng.random((40_000, 3)), 0.02).coords
+found = pk.kernel_map(coords, stride=2, outputs="reached")
+features, weights = rng.random((len(coords), 7), np.float32), rng.random((27, 7, 20), np.float32)
+out, positions = pk.sparse_conv(features, weights, found), coords + np.float32(0.3)
+results = [out, *pk.sparse_conv_backward(out, features, weights, found)]
+results += [pk.sparse_pool(features, found, "sum"), pk.sparse_devoxelize(features, coords, positions)]
+results.append(pk.sparse_devoxelize_backward(results[-1], coords, positions))
+print(hashlib.sha256(b"".join(results)).hexdigest())
+"""
+    assert len({run_python(program, NUMBA_NUM_THREADS=threads) for threads in "137"}) == 1
+
+
 def test_a_cpu_without_avx2_gets_the_same_result():
     program = """
 import numpy as np, pcl_kernels as pk

@@ -59,6 +59,9 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: pk.radius_search(points[:40, :3], 1), 8, 3),
         (lambda points, cells: pk.farthest_point_sample(points[:40, :3], 4), 6, 1),
         (lambda points, cells: pk.invert_neighbors(cells.first_point[:9], [0, 9], 3000), 7, 1),
+        (lambda points, cells: pk.kernel_map(cells.coords[:40]), 2, 1),
+        (lambda points, cells: pk.kernel_map(cells.coords[:40], stride=2, outputs="reached"), 5, 3),
+        (lambda points, cells: pk.trilinear_devoxelize(points.reshape(10, 10, 30, 4), points), 2, 0),
     ],
 )
 def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):
@@ -67,6 +70,17 @@ def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):
     cudasim.counters.reset()
     call(points, cells)
     assert (cudasim.counters.launches, cudasim.counters.syncs) == (launches, syncs)
+
+
+def test_a_layer_on_a_map_that_was_used_before_never_waits(simulator):
+    found = pk.kernel_map(simulator.put(np.arange(9)[:, None]))
+    features, weights = simulator.put([np.ones((9, 2)), np.ones((3, 2, 2))])
+    pk.sparse_conv_backward(pk.sparse_conv(features, weights, found), features, weights, found)
+    cudasim.counters.reset()
+    out = pk.sparse_conv(features, weights, found)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1, 0)
+    pk.sparse_conv_backward(out, features, weights, found)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1 + 3, 0)
 
 
 def test_tiles_of_several_rounds(simulator, rng, monkeypatch):

@@ -1,4 +1,4 @@
-"""MinkowskiEngine's and spconv's own results. Their rows come in no order, so sites are matched by coordinate."""
+"""MinkowskiEngine's and spconv's own results. Their rows are in no order, so are matched by site."""
 
 import numpy as np
 

@@ -98,8 +98,8 @@ def _convolver(lanes: int) -> Compiled:
 def convolve(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
     """``out[m] = bias + Σ_k features[table[k, m]] @ weights[k]``, where -1 adds nothing.
 
-    The three share a float dtype, and float16 is summed in float32. None of the sizes is 0. The weights may be
-    strided.
+    The three share a float dtype, and float16 is summed in float32. None of the sizes is 0. The weights may
+    be strided.
     """
     (offsets, channels, width), count, rows = weights.shape, table.shape[1], _as_computed(features)
     lanes = PANEL_BYTES // rows.itemsize
@@ -188,7 +188,7 @@ def _correlator(lanes: int) -> Compiled:
 
 
 def correlate(features: Array, grad: Array, table: Array) -> Array:
-    """The weights' gradient, ``out[k] = Σ_m outer(features[table[k, m]], grad[m])``, on ``convolve``'s terms."""
+    """The weights' gradient, ``out[k] = Σ_m outer(features[table[k, m]], grad[m])``, as in ``convolve``."""
     rows, channels, width = _as_computed(features), features.shape[1], grad.shape[1]
     lanes = PANEL_BYTES // rows.itemsize
     shape = len(table), -(-channels // TILE_ROWS) * TILE_ROWS, -(-width // lanes) * lanes

@@ -56,7 +56,7 @@ def _blender(lanes: int) -> Compiled:
 
 
 def blend_rows(values: Array, indices: Array, weights: Array) -> Array:
-    """``Σ_j weights[n, j] * values[indices[n, j]]``, in order. Index -1 adds nothing, unless its weight is NaN."""
+    """``Σ_j weights[n, j] * values[indices[n, j]]``, in order. Index -1 adds only a NaN weight."""
     channels = values.shape[1]
     out = np.empty((len(indices), channels), values.dtype)
     lanes = 8 if channels <= 8 else 16 if channels <= 16 else 32
@@ -105,7 +105,7 @@ def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: A
 
 
 def find_corners(positions: Array, shape: tuple[int, ...], clouds: Array | None) -> tuple[Array, Array]:
-    """Each position's eight int32 cells, flat in its cloud's volume, and their weights; -1 and NaN if missing.
+    """Each position's eight int32 cells, flat over the volumes, and their weights; -1 and NaN if missing.
 
     Positions are clamped to the volume. With no fraction on an axis, the upper corner repeats the lower.
     """

@@ -16,9 +16,10 @@ from .simd import convert, load, load_some
 
 AXES = 4  # a site is a vector of int64, with zeros for the axes that it lacks
 EMPTY = -1
-# 2**32 times the powers of 1 / x, where x**6 = x + 1, which together spread a lattice evenly.
-MULTIPLIERS = np.array([int(2**32 / 1.1347241384015194**power) | 1 for power in range(1, 6)])
-_MIXER = 0x9E3779B1
+# 2**64 times the powers of 1 / x, where x**6 = x + 1, which together spread a lattice evenly.
+MULTIPLIERS = np.array([int(2**64 / 1.1347241384015194**power) | 1 for power in range(1, 6)], np.uint64).view(
+    np.int64
+)
 
 
 def empty_table(count: float) -> Array:
@@ -40,20 +41,18 @@ def site_at(coords: Array, row: int) -> Any:
 
 @helper
 def hash_of(site: Any, cloud: int) -> int:
-    """Only its low 32 bits count."""
     return integer_sum(site * load(MULTIPLIERS, 0, AXES)) + cloud * MULTIPLIERS[AXES]
 
 
 @helper
 def first_slot(slots: Array, code: int) -> int:
-    code &= 2**32 - 1
-    mixed = unsigned((code ^ code >> 15) * _MIXER & 2**32 - 1)
+    mixed = unsigned((code ^ code >> 31) * MULTIPLIERS[0]) >> unsigned(32)
     return widened(mixed * unsigned(len(slots)) >> unsigned(32))
 
 
 @helper
 def probe(slots: Array, slot: int, coords: Array, site: Any, first: int, end: int) -> int:
-    """From its first slot on, that of a site among the rows ``first`` to ``end``, or the empty one that ends it."""
+    """From ``slot`` on, the slot of a site among the rows ``first`` to ``end``, or else an empty one."""
     rows = pointer_into(slots, 0)
     while rows[slot] != EMPTY:
         if is_index(rows[slot] - first, end - first) & (

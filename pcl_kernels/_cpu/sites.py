@@ -12,7 +12,7 @@ from .compiler import helper
 from .lanes import count_bits, gather, mask_bits, store_chosen
 from .memory import pointer_into, prefetch, unsigned, widened
 from .parallel import kernel, serial_kernel
-from .simd import lane_numbers, load, store
+from .simd import convert, lane_numbers, load, store
 from .site_table import AXES, EMPTY, as_sites, cloud_from, empty_table, first_slot, hash_of, probe, site_at
 from .tiles import list_pairs
 
@@ -41,7 +41,7 @@ def _insert(start: int, stop: int, sites: Sites, repeated: Array) -> None:
         for index in range(min(BLOCK, stop - first)):
             cloud = clouds[index] = cloud_from(splits, cloud, first + index)
             code = codes[index] = hash_of(site_at(coords, first + index), cloud)
-            bit = (code & 2**32 - 1) >> shift
+            bit = widened(unsigned(code) >> unsigned(shift))
             present[unsigned(bit >> 5)] |= 1 << (bit & 31)
             prefetch(slots, first_slot(slots, code))
         for index in range(min(BLOCK, stop - first)):
@@ -56,7 +56,7 @@ def index_sites(coords: Array, splits: HostArray) -> Sites:
     """Prepare (N, D) int32 sites for ``find_neighbors``. Callers may read ``repeated``, and nothing else."""
     bits = min(max((len(coords) * FILTER_BITS_PER_SITE).bit_length(), 5), 31)
     tables = empty_table(len(coords) * SLOTS_PER_SITE), np.zeros(1 << bits - 5, np.int32)
-    sites, repeated = Sites(coords, splits, *tables, 32 - bits, -1), np.array([-1])
+    sites, repeated = Sites(coords, splits, *tables, 64 - bits, -1), np.array([-1])
     _insert(len(coords), sites, repeated, cost=20)
     return sites._replace(repeated=repeated.item())
 
@@ -66,7 +66,7 @@ class Centres(NamedTuple):
 
     origins: Any  # sites: each centre times the stride
     clouds: Any
-    codes: Any  # int32
+    codes: Any
     candidates: Any  # int32: those that may have a neighbour at the offset in hand
     slots: Any  # and where to look for each
 
@@ -75,7 +75,7 @@ class Centres(NamedTuple):
 def _find_candidates(sites: Sites, centres: Centres, count: int, step: int) -> int:
     found = 0
     for first in range(0, count, LANES):
-        bits = (load(centres.codes, first, LANES) + step) >> sites.shift
+        bits = convert((load(centres.codes, first, LANES) + step) >> sites.shift, np.int32)
         chosen = mask_bits(gather(sites.present, bits >> 5) >> (bits & 31) & 1 != 0)
         chosen &= (1 << min(count - first, LANES)) - 1
         store_chosen(centres.candidates, found, lane_numbers(LANES) + first, chosen)
@@ -109,8 +109,8 @@ def _look_up_block(
     sites: Sites, first: int, count: int, request: Any, wide: Array, narrow: Array, table: Array
 ) -> None:
     (coords, splits, footprint), cloud = request, 0  # the footprint is the stride, and then the offsets
-    origins, clouds, slots = pointer_into(wide, 2 * BLOCK), pointer_into(wide, 0), pointer_into(wide, BLOCK)
-    centres = Centres(origins, clouds, pointer_into(narrow, 0), pointer_into(narrow, BLOCK), slots)
+    origins, clouds, codes = pointer_into(wide, 3 * BLOCK), pointer_into(wide, 0), pointer_into(wide, BLOCK)
+    centres = Centres(origins, clouds, codes, pointer_into(narrow, 0), pointer_into(wide, 2 * BLOCK))
     for index in range(count):
         origin = site_at(coords, first + index) * load(footprint, 0, AXES)
         store(origins, index * AXES, origin)
@@ -123,7 +123,7 @@ def _look_up_block(
 
 @kernel
 def _look_up(start: int, stop: int, sites: Sites, request: Any, table: Array) -> None:
-    wide, narrow = np.empty((2 + AXES) * BLOCK, np.int64), np.zeros(2 * BLOCK, np.int32)
+    wide, narrow = np.zeros((3 + AXES) * BLOCK, np.int64), np.empty(BLOCK, np.int32)
     for first in range(start, stop, BLOCK):
         _look_up_block(sites, first, min(BLOCK, stop - first), request, wide, narrow, table)
 

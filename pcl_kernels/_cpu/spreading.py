@@ -53,7 +53,7 @@ def _list_items(first: int, end: int, sources: Any, rule: Any, slots: Array, ite
 
 @serial_kernel
 def _number(start: int, stop: int, sources: Any, rule: Any, most_shifts: int, slots: Array, out: Any) -> None:
-    """``state`` is the number of sites so far, and the last one's cloud; ``firsts`` is each cloud's first site."""
+    """``state`` has the sites so far, and the last one's cloud; ``firsts`` has each cloud's first."""
     (bases, _, _), (shifts, offset_numbers, _), (sites, table, firsts, state) = sources, rule, out
     items: Array = np.empty((BLOCK * most_shifts, 4), np.int64)
     count, last_cloud = state[0], state[1]

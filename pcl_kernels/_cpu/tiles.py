@@ -23,7 +23,7 @@ class Operand(NamedTuple):
 def add_products(
     left: Operand, rows: Any, right: Operand, steps: int, sums: Any, places: Any, like: Any
 ) -> None:
-    """For each of six rows, add ``left[rows[r] + s * step] * right[s * step:]``, over ``s``, to ``sums[places[r]:]``."""
+    """For six ``r``, add ``Σ_s left[rows[r] + s * step] * right[s * step:]`` to ``sums[places[r]:]``."""
     a, b, c = load(sums, places[0], like), load(sums, places[1], like), load(sums, places[2], like)
     d, e, f = load(sums, places[3], like), load(sums, places[4], like), load(sums, places[5], like)
     for step in range(steps):
@@ -57,7 +57,7 @@ def six(numbers: Any, first: int, factor: int) -> tuple[int, ...]:
 
 @helper
 def list_pairs(rows: Any, count: int, inputs: Any, outputs: Any) -> int:
-    """Pack those of ``count`` entries of a table that are not -1, and their positions. Returns their number."""
+    """Pack those of ``count`` entries that are not -1, and their positions. Returns their number."""
     found = 0
     for first in range(0, count, LANES):
         entries = (

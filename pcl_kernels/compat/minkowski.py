@@ -35,5 +35,5 @@ def convert_weights(kernel: Array, kernel_size: int | Sequence[int]) -> Array:
                 ours = by_axis.transpose(*reversed(range(dimensions)), dimensions, dimensions + 1)
                 return backend.give(ours.copy().reshape(kernel.shape))
         raise ValueError(
-            f"kernel must have shape (K, Cin, Cout), with K to fit kernel_size {kernel_size}, not {kernel.shape}"
+            f"kernel must be (K, Cin, Cout), with K to fit kernel_size {kernel_size}, not {kernel.shape}"
         )

@@ -111,7 +111,7 @@ def trilinear_devoxelize_grad(grad_y: Array, inds: Array, wgts: Array, resolutio
         grad_y, inds = checks.rows(backend, "grad_y", grad_y), checks.indices(backend, "inds", inds, side**3)
         if grad_y.ndim != 3 or inds.shape != (len(grad_y), 8, grad_y.shape[2]):
             raise ValueError(
-                f"grad_y and inds must have shapes (B, C, N) and (B, 8, N), not {grad_y.shape} and {inds.shape}"
+                f"grad_y and inds must be (B, C, N) and (B, 8, N), not {grad_y.shape} and {inds.shape}"
             )
         (batch, channels, _), weights = (
             grad_y.shape,

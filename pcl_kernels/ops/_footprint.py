@@ -83,7 +83,7 @@ def children(footprint: Footprint) -> Spread:
 def create_sites(
     backend: Backend, coords: Array, splits: HostArray, spread: Spread
 ) -> tuple[Array, HostArray, Array]:
-    """The sites that a rule gives, their splits, and the table of the one that each offset of each row gives."""
+    """The sites that a rule gives, their splits, and the table of each row's at each offset."""
     if not len(coords):
         return coords.copy(), splits.copy(), backend.xp.empty((len(spread.shifts), 0), np.int32)
     most = len(coords) * spread.most_shifts

@@ -25,7 +25,7 @@ def check_table_fits(backend: Backend, offsets: int, rows: int) -> None:
 
 
 class Links:
-    """The pairs of a map as each of its two sides, 0 and 1, sees them. What is derived is made once, on demand."""
+    """The pairs of a map as each of its two sides, 0 and 1, sees them. Each view is made once, on demand."""
 
     def __init__(self, table: Array, other_rows: int) -> None:
         self.offsets = len(table)

@@ -152,7 +152,7 @@ def sparse_devoxelize(
     voxel_splits: Array | None = None,
     splits: Array | None = None,
 ) -> Array:
-    """Sparse voxels' value at each position: trilinear, with the weights renormalised over the corners present.
+    """Sparse voxels' value at each position: trilinear, and renormalised over the corners present.
 
     Parameters
     ----------

@@ -56,10 +56,11 @@ class KernelMap:
         return self._links.rows[self._output]
 
     def __repr__(self) -> str:
-        return f"<KernelMap of {self._links.offsets} offsets, from {self.num_inputs:,} rows to {self.num_outputs:,}>"
+        rows = f"from {self.num_inputs:,} rows to {self.num_outputs:,}"
+        return f"<KernelMap of {self._links.offsets} offsets, {rows}>"
 
     def transposed(self) -> Self:
-        """The same pairs at the same ``k``, with inputs and outputs swapped: a transposed convolution's map."""
+        """The same pairs at the same ``k``, with inputs and outputs swapped, for a transposed layer."""
         return replace(self, _output=1 - self._output)
 
     def pairs(self, k: int) -> tuple[Array, Array]:
@@ -90,7 +91,7 @@ class KernelMap:
         )
         if len(in_maps) != len(out_maps) or not len(in_maps):
             raise ValueError(
-                f"in_maps and out_maps must have an array for each offset, not {len(in_maps)} and {len(out_maps)}"
+                f"in_maps and out_maps need an array per offset, not {len(in_maps)} and {len(out_maps)}"
             )
         named = {
             f"{name}[{k}]": rows
@@ -132,7 +133,7 @@ def _check_pairs(backend: Backend, k: int, pair: tuple[Array, Array], sizes: tup
 def _join(
     backend: Backend, footprint: _footprint.Footprint, table: Array, sides: tuple[_Side, _Side], output: int
 ) -> KernelMap:
-    """The map whose ``table`` has a column for each site of the first side. The sites must be our own copies."""
+    """The map whose ``table`` has a column for each site of the first side. The sites must be copies."""
     first, second = (_Side(backend.give(side.coords), side.splits.copy()) for side in sides)
     links = Links(table, len(sides[1].coords))
     return KernelMap(
@@ -260,7 +261,7 @@ def upsample_map(
 
 
 def open_map(kernel_map: Any, **arrays: Array) -> tuple[Backend, Links, int]:
-    """For an operator: the backend of its arrays and its map, the map's links, and which side is the output."""
+    """The backend of an operator's arrays and map, the map's links, and which side is the output."""
     if not isinstance(kernel_map, KernelMap):
         raise TypeError(f"kernel_map must be a KernelMap, not {type(kernel_map).__name__}")
     links = kernel_map._links

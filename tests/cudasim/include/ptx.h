@@ -59,8 +59,8 @@ inline unsigned short to_half(float value) {
     return sign | (((exponent + 14) << 10) + int(__builtin_rintf(__builtin_ldexpf(size, 10 - exponent))));
 }
 
-// C += A B, for a 16 x 8 A and an 8 x 8 B. Lane 4 g + t holds A[g] and A[g + 8] at columns 2 t and 2 t + 1, B at
-// those rows of column g, and C[g] and C[g + 8] at those columns.
+// C += A B, for a 16 x 8 A and an 8 x 8 B. Lane 4 g + t holds A[g] and A[g + 8] at columns 2 t and 2 t + 1,
+// B at those rows of column g, and C[g] and C[g + 8] at those columns.
 inline void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, unsigned a0, unsigned a1, unsigned b) {
     float* sums[2][2] = {{&c0, &c1}, {&c2, &c3}};
     for (int t = 0; t < 4; t++) {
