@@ -76,3 +76,11 @@ class Spread(NamedTuple):
     shifts: HostArray  # (K, D) int64
     offset_numbers: HostArray  # (K,) int64: the offset that each shift comes from
     most_shifts: int  # of one class
+
+
+class Lists(NamedTuple):
+    """The pairs of a kernel map, grouped by their row on one side. The vectors may run on past the last."""
+
+    partners: Array  # int32 rows of the other side
+    row_splits: Array
+    pairs: Array  # int32: a number for each pair, which is the same from both sides

@@ -58,7 +58,8 @@ def test_strided_layers_and_their_adjoints(backend, rng, dimensions, outputs):
     )
 
 
-def test_the_weights_gradient_over_several_parts(backend, rng):
+def test_the_weights_gradient_over_several_parts(backend, rng, monkeypatch):
+    monkeypatch.setattr("pcl_kernels._cpu.convolution.SLICE_WORK", 5000)
     coords = np.arange(20_000 if backend.name != "simulator" else 1500)[:, None]
     features, grad = rng.normal(size=(2, len(coords), 2))
     gradients = backend.run(
@@ -131,6 +132,11 @@ def test_pooling_and_its_adjoint(backend, rng, reduce, channels):
     assert_adjoint(features, backend.run(pk.sparse_pool_backward, grad, features, found, reduce), out, grad)
 
 
+def test_a_pair_at_two_offsets_takes_a_maximums_gradient_once(backend):
+    found = _map(backend, np.array([[0]]), offsets=[[0], [0]])
+    assert backend.run(pk.sparse_pool_backward, np.ones((1, 1)), np.ones((1, 1)), found) == 1
+
+
 def test_the_first_offset_wins_a_tied_maximum(backend):
     found = _map(backend, np.array([[1], [0], [2], [3]]), kernel_size=2, stride=2, outputs="floor")
     features, grad = np.float16([[5], [5], [1], [np.nan]]), np.float16([[7], [9]])
@@ -161,6 +167,10 @@ def test_the_first_offset_wins_a_tied_maximum(backend):
         (lambda m: pk.sparse_pool_backward(np.ones((1, 2)), np.ones((2, 2)), m), "grad must have shape"),
         (lambda m: m.pairs(9), "k must be below 9"),
         (lambda m: pk.compat.spconv.convert_weights(np.ones((1, 3, 1)), axes="zxy"), "axes must be one of"),
+        (
+            lambda m: pk.compat.spconv.convert_weights(np.ones((2, 1, 3)), axes="xyz"),
+            "needs its layer's stride",
+        ),
         (lambda m: pk.compat.minkowski.convert_weights(np.ones((7, 1, 1)), 3), "to fit kernel_size 3"),
     ],
 )

@@ -88,10 +88,16 @@ def test_distant_sites_find_no_false_neighbours(backend, rng, stride):
     )
 
 
+def test_a_large_coordinate_on_an_axis_that_is_not_scaled(backend):
+    found = pk.upsample_map(backend.put(np.array([[1, 2**31 - 1]])), (2, 1), stride=(2, 1))
+    assert backend.get(found.out_coords).tolist() == [[2, 2**31 - 1], [3, 2**31 - 1]]
+
+
 def test_a_map_keeps_nothing_of_its_arguments_and_pickles(rng):
     coords, splits = clouds.sites(rng, 50).astype(np.int32), np.array([0, 50])
     expected, found = coords.copy(), pk.kernel_map(coords, stride=2, outputs="floor", splits=splits)
     coords[:], splits[:], found.offsets[:], found.out_splits[:] = 0, 0, 0, 0
+    found.transposed().out_coords[:] = 0
     copy = pickle.loads(pickle.dumps(found))
     assert_same((copy.transposed().out_coords, copy.transposed().out_splits), (expected, np.array([0, 50])))
     assert_same(copy.pairs(3), pk.kernel_map(expected, stride=2, outputs="floor").pairs(3))

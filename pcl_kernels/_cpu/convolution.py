@@ -11,7 +11,7 @@ import numpy as np
 from .._types import Array
 from .compiler import Compiled, helper
 from .memory import move_bytes, pointer_into, prefetch
-from .parallel import kernel, thread_count
+from .parallel import SLICE_WORK, kernel, thread_count
 from .simd import load, load_some, splat, store
 from .tiles import LANES, PANEL_BYTES, TILE_ROWS, Operand, add_products, list_pairs, six
 
@@ -155,8 +155,9 @@ def _add_outer_products(
 @functools.cache
 def _correlator(lanes: int) -> Compiled:
     def correlate_parts(
-        start: int, stop: int, features: Array, grad: Array, table: Array, parts: Array
+        start: int, stop: int, features: Array, grad: Array, table: Array, span: Any, parts: Array
     ) -> None:
+        """Add the rows of each part that ``span``, a range of them within it, takes in."""
         part_count, offsets, height, width = parts.shape
         like, pairs = splat(parts.dtype.type(0), lanes), np.empty((2, MAX_BLOCK + 2 * LANES), np.int32)
         # An odd number of cache lines to a row keeps a column from crowding a few of the cache's sets.
@@ -166,8 +167,9 @@ def _correlator(lanes: int) -> Compiled:
         )
         for item in range(start, stop):
             part, k, sums = item // offsets, item % offsets, pointer_into(parts, item * height * width)
-            end = len(grad) * (part + 1) // part_count
-            for first in range(len(grad) * part // part_count, end, MAX_BLOCK):
+            origin = len(grad) * part // part_count
+            end = min(origin + span[1], len(grad) * (part + 1) // part_count)
+            for first in range(origin + span[0], end, MAX_BLOCK):
                 entries = pointer_into(table, k * len(grad) + first)
                 count = list_pairs(
                     entries,
@@ -195,7 +197,11 @@ def correlate(features: Array, grad: Array, table: Array) -> Array:
     size = shape[0] * shape[1] * shape[2]
     part_count = max(min(len(grad) // PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES // (size * rows.itemsize)), 1)
     parts = np.zeros((part_count, *shape), rows.dtype)
-    cost = len(grad) / part_count * (1 + size / len(table) / _FLOPS_PER_NANOSECOND)
-    _correlator(lanes)(part_count * len(table), rows, _as_computed(grad), table, parts, cost=cost)
+    grad, part_rows = _as_computed(grad), -(-len(grad) // part_count)
+    row_cost = 1 + 2 * size / len(table) / _FLOPS_PER_NANOSECOND
+    step = min(int(SLICE_WORK / row_cost) + 1, part_rows)  # so that Ctrl-C lands within a long part
+    for first in range(0, part_rows, step):
+        span = first, first + step
+        _correlator(lanes)(part_count * len(table), rows, grad, table, span, parts, cost=step * row_cost / 4)
     with np.errstate(all="ignore"):
         return parts[:, :, :channels, :width].sum(axis=0).astype(features.dtype, copy=False)

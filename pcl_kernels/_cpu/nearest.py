@@ -50,7 +50,6 @@ from .walk import (
 GUESSES = 3
 MAX_GROWTH = 4.0  # from one guess to the next
 LIST_MARGIN = 2.0  # how much farther than a guess the leaves are listed, so that the next guesses fit too
-CLOSEST_LIST_MARGIN = 6.0  # the distance to one point varies far more than that to the k-th
 FAILED = -1
 
 
@@ -88,7 +87,7 @@ def _find_leaves(
 ) -> tuple[int, Group]:
     """Put the leaves within ``guess`` of a point in ``walker.hits``. Returns their number, or FAILED."""
     if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
-        reach = min(guess * (LIST_MARGIN if k > 1 else CLOSEST_LIST_MARGIN), limit)
+        reach = min(guess * LIST_MARGIN, limit)
         group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
     hits = find_hits(walker, group.listed, point, guess)
     return FAILED if group.listed == TOO_MANY or hits > _most_hits(k) else hits, group

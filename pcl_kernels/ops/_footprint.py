@@ -80,6 +80,18 @@ def children(footprint: Footprint) -> Spread:
     return _spread(1, 1, footprint.stride, footprint.offsets)
 
 
+def _check_reach(backend: Backend, coords: Array, spread: Spread) -> None:
+    def overflows(values: Array) -> HostArray:
+        """For each axis, whether any of these values on it would."""
+        _, divisor, factor, lowest, highest = spread.axes
+        low, high = np.array(backend.kernels.survey(values)[:2])[:, None] // divisor * factor
+        return (low + spread.shifts.min(0) < lowest) | (high + spread.shifts.max(0) > highest)
+
+    for axis in np.flatnonzero(overflows(coords.reshape(-1))):
+        if overflows(backend.kernels.contiguous(coords[:, int(axis)]))[axis]:
+            raise ValueError(f"coords reach sites that int32 cannot hold on axis {axis}: move them nearer 0")
+
+
 def create_sites(
     backend: Backend, coords: Array, splits: HostArray, spread: Spread
 ) -> tuple[Array, HostArray, Array]:
@@ -91,9 +103,7 @@ def create_sites(
         raise ValueError(f"coords could reach {most:,} sites; the limit is {MAX_ROWS:,}")
     size = most * (4 * coords.shape[1] + 20) + 4 * len(coords) * len(spread.shifts)
     checks.output_fits(backend, size, "use a smaller kernel, or fewer coords")
-    _, divisor, factor, lowest, _ = spread.axes
+    _, _, factor, lowest, _ = spread.axes
     if lowest.any() and (spread.shifts.any() or factor.max() > 1):
-        ends = np.array(backend.kernels.survey(coords.reshape(-1))[:2])[:, None] // divisor * factor
-        if (ends[0] + spread.shifts).min() < -MAX_ROWS - 1 or (ends[1] + spread.shifts).max() > MAX_ROWS:
-            raise ValueError("coords reach sites that int32 cannot hold: move them nearer to the origin")
+        _check_reach(backend, coords, spread)
     return backend.kernels.spread_sites(coords, splits, spread)

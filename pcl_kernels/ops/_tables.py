@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, to_host
-from .._types import MAX_ROWS, Array, HostArray
+from .._types import MAX_ROWS, Array, HostArray, Lists
 
 
 def index_distinct(backend: Backend, name: str, coords: Array, splits: HostArray) -> Any:
@@ -46,12 +46,19 @@ class Links:
             self._made["plan", side] = backend.kernels.plan_convolution(self.table(backend, side))
         return self._made["plan", side]
 
-    def lists(self, backend: Backend, side: int) -> tuple[Array, Array]:
-        """Each row's partners, in the order of the offsets, and their row splits."""
+    def lists(self, backend: Backend, side: int) -> Lists:
+        """Each row's pairs, in the order of the offsets."""
         if ("lists", side) not in self._made:
-            edges = self.table(backend, 1 - side)
-            if edges.size > MAX_ROWS:
+            table, kernels = self.first_table, backend.kernels
+            if table.size > MAX_ROWS:
                 raise ValueError(f"to pool, a map's offsets times its rows must be at most {MAX_ROWS:,}")
-            order, row_splits = backend.kernels.group_rows(edges.reshape(-1), self.rows[side])
-            self._made["lists", side] = order % np.int32(max(edges.shape[1], 1)), row_splits
+            check_table_fits(backend, 3 * self.offsets, self.rows[0])
+            columns = backend.xp.arange(self.rows[0], dtype=np.int32)
+            owners = table if side else backend.xp.where(table >= 0, columns, np.int32(-1))
+            pairs, row_splits = kernels.group_rows(owners.reshape(-1), self.rows[side])
+            if side:
+                partners = pairs % np.int32(max(len(columns), 1))
+            else:
+                partners = kernels.gather_rows(table.reshape(-1), pairs, np.zeros((), np.int32))
+            self._made["lists", side] = Lists(partners, row_splits, pairs)
         return self._made["lists", side]

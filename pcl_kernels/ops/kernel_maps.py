@@ -34,8 +34,10 @@ class KernelMap:
 
     @property
     def out_coords(self) -> Array | None:
-        """The (M, D) int32 output sites; None for a map from pairs."""
-        return self._sides[self._output].coords
+        """A copy of the (M, D) int32 output sites; None for a map from pairs."""
+        coords = self._sides[self._output].coords
+        with backend_for(kernel_map=self._like) as backend:
+            return None if coords is None else backend.give(coords.copy())
 
     @property
     def out_splits(self) -> HostArray:
@@ -89,6 +91,8 @@ class KernelMap:
             checks.integer("num_inputs", num_inputs, minimum=0),
             checks.integer("num_outputs", num_outputs, minimum=0),
         )
+        if not (hasattr(in_maps, "__len__") and hasattr(out_maps, "__len__")):
+            raise TypeError("in_maps and out_maps must be lists, with an array of rows for each offset")
         if len(in_maps) != len(out_maps) or not len(in_maps):
             raise ValueError(
                 f"in_maps and out_maps need an array per offset, not {len(in_maps)} and {len(out_maps)}"
@@ -134,7 +138,7 @@ def _join(
     backend: Backend, footprint: _footprint.Footprint, table: Array, sides: tuple[_Side, _Side], output: int
 ) -> KernelMap:
     """The map whose ``table`` has a column for each site of the first side. The sites must be copies."""
-    first, second = (_Side(backend.give(side.coords), side.splits.copy()) for side in sides)
+    first, second = (_Side(side.coords, side.splits.copy()) for side in sides)
     links = Links(table, len(sides[1].coords))
     return KernelMap(
         links, (first, second), output, footprint.offsets, footprint.kernel_size, _nothing(backend)

@@ -35,7 +35,7 @@ def sparse_pool(features: Array, kernel_map: KernelMap, reduce: str = "max") -> 
         checks.output_fits(
             backend, kernel_map.num_outputs * features[:1].nbytes, "use fewer sites or channels"
         )
-        return backend.give(reduce_rows(backend, features, *links.lists(backend, side), reduce))
+        return backend.give(reduce_rows(backend, features, *links.lists(backend, side)[:2], reduce))
 
 
 def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, reduce: str = "max") -> Array:
@@ -75,7 +75,7 @@ def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, re
             )
         else:
             if reduce == "mean":
-                sizes = backend.xp.diff(links.lists(backend, side)[1]).clip(1, None)
+                sizes = backend.xp.diff(links.lists(backend, side).row_splits).clip(1, None)
                 grad = grad / sizes.astype(grad.dtype)[:, None]
-            result = reduce_rows(backend, grad, *windows, "sum")
+            result = reduce_rows(backend, grad, *windows[:2], "sum")
         return backend.give(narrow(result, dtype))
