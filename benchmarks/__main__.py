@@ -1,6 +1,8 @@
 """Check each operator against its peers, time them side by side, and print ratios and peak memory."""
 
 import argparse
+import contextlib
+import importlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -16,6 +18,10 @@ from .harness import Gpu, Host, Job, print_table
 
 
 def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(
+            "torch"
+        )  # before spconv, which then shares its threads and does not fight them
     print(f"CPU: {get_host_cpu_name()}, {numba.get_num_threads()} threads")
     return itertools.chain(
         voxels.jobs(clouds),

@@ -48,14 +48,10 @@ def _on_one_thread(call: Call) -> Call:
     """spconv's CPU convolution gets a few rows wrong on two threads, so it is checked on one."""
 
     def run(item: Any) -> Any:
-        import torch
+        from threadpoolctl import threadpool_limits
 
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
+        with threadpool_limits(1):
             return call(item)
-        finally:
-            torch.set_num_threads(threads)
 
     return run
 

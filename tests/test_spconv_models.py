@@ -15,10 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::Deprec
 def torch():
     torch = pytest.importorskip("torch")
     pytest.importorskip("spconv.pytorch")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # on two, spconv gets a few rows wrong
-    yield torch
-    torch.set_num_threads(threads)
+    with pytest.importorskip("threadpoolctl").threadpool_limits(1):  # on two, spconv gets a few rows wrong
+        yield torch
 
 
 def test_a_second_backbone_on_a_real_scan(torch):

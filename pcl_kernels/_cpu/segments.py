@@ -13,8 +13,8 @@ from .simd import convert, load_some, select, splat, store, store_some
 
 WIDE_LANES = 32  # channels reduced at once, where a row has more than eight
 # Narrow rows are combined this many per turn of the inner loop. Most voxels then take one turn, which makes
-# the branch predictable. With wide rows, the idle work would cost more than that saves.
-BATCH = 3
+# the branch predictable. With wide rows, or mostly lone ones, the idle work would cost more than that saves.
+BATCH, MIN_BATCHED_LENGTH = 3, 1.1
 LOOK_AHEAD = 32  # rows between asking for one and reading it
 CACHED_BYTES = 8 * 2**20  # values larger than this are prefetched
 
@@ -96,10 +96,9 @@ def _prefetch_row(values: Array, order: Array | None, position: int, wide: bool)
 
 
 @functools.cache
-def _reducer(operation: int, lanes: int) -> Compiled:
-    """A kernel in which these two are constants, so that no choice is left in its loops."""
+def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
+    """A kernel in which these are constants, so that no choice is left in its loops."""
     wide = lanes == WIDE_LANES
-    batch = 1 if wide else BATCH
 
     def reduce(
         start: int,
@@ -128,7 +127,7 @@ def _reducer(operation: int, lanes: int) -> Compiled:
                 else:
                     store_some(out, position, channels - channel, row)
 
-    reduce.__qualname__ = f"reduce_{operation}_{lanes}"
+    reduce.__qualname__ = f"reduce_{operation}_{lanes}_{batch}"
     return kernel(reduce)
 
 
@@ -147,11 +146,9 @@ def reduce_segments(
         lanes = 4 if channels <= 4 else 8 if channels <= 8 else WIDE_LANES
         accumulator = np.dtype(np.float64) if operation == MEAN else values.dtype
         arguments = values.reshape(-1, channels), order, weights, row_splits, accumulator, out.reshape(-1)
-        _reducer(operation, lanes)(
-            segments,
-            *arguments,
-            cost=(3 + len(values if order is None else order) / segments) * (1 + channels / 8),
-        )
+        length = len(values if order is None else order) / segments
+        batch = BATCH if length > MIN_BATCHED_LENGTH and lanes != WIDE_LANES else 1
+        _reducer(operation, lanes, batch)(segments, *arguments, cost=(3 + length) * (1 + channels / 8))
     return out
 
 

@@ -9,18 +9,12 @@ from .parallel import kernel, serial_kernel
 
 
 @jit
-def _accumulate(counts: Array, row_splits: Array) -> None:
+def _accumulate(counts: Array, row_splits: Array) -> int:
     row_splits[0] = total = 0
     for segment in range(len(counts)):
         total += counts[segment]
         row_splits[unsigned(segment + 1)] = total
-
-
-def running_total(counts: Array) -> Array:
-    """The int64 row splits of segments that have these lengths."""
-    row_splits = np.empty(len(counts) + 1, np.int64)
-    _accumulate(counts, row_splits)
-    return row_splits
+    return total
 
 
 @serial_kernel
@@ -44,8 +38,8 @@ def _place_rows(start: int, stop: int, groups: Array, ranks: Array, row_splits: 
 
 def place_rows(groups: Array, ranks: Array, sizes: Array) -> tuple[Array, Array]:
     """``group_rows``, given each row's rank in its group. A group keeps its first ``sizes[group]`` rows."""
-    row_splits = running_total(sizes)
-    order = np.empty(row_splits[-1], np.int32)
+    row_splits = np.empty(len(sizes) + 1, np.int64)
+    order = np.empty(_accumulate(sizes, row_splits), np.int32)
     _place_rows(len(groups), groups, ranks, row_splits, order, cost=1.5)
     return order, row_splits
 

@@ -61,13 +61,13 @@ def count_cells(sizes: Floats, box: Floats) -> tuple[int, int, int]:
 
 
 def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
-    x, y, z = widths = [(cells - 1).bit_length() for cells in shape]
+    x, y, z = widths = (shape[0] - 1).bit_length(), (shape[1] - 1).bit_length(), (shape[2] - 1).bit_length()
     if x + y + z > MAX_KEY_BITS:
         raise GridTooLargeError(
             f"a grid of {' x '.join(map(str, shape))} cells needs a {sum(widths)}-bit key, and the limit is "
             f"{MAX_KEY_BITS}: use a larger voxel_size or a smaller region"
         )
-    return Grid(frame, np.array((first, (0, x, x + y), widths), np.int64), x + y + z)
+    return Grid(frame, np.array((*first, 0, x, x + y, x, y, z), np.int64).reshape(3, 3), x + y + z)
 
 
 def _bounded_grid(voxel_size: Any, bounds: Any, dtype: np.dtype[Any]) -> Grid:
