@@ -64,7 +64,8 @@ def _prefetch_cells(table: Table, runs: Array, block: Any) -> None:
         prefetch(runs, table.slots[_slot_of(table, max(runs[unsigned(run)].key, 0))])
 
 
-@helper
+# These two are functions of their own: inlined together, they run a fifth slower.
+@jit
 def _link(table: Table, runs: Array, block: Any, links: Array) -> None:
     """Link each run to the last one before it in its cell, or else to itself."""
     first_run, cloud_run = block.first_run, block.cloud_run
@@ -84,7 +85,7 @@ def _link(table: Table, runs: Array, block: Any, links: Array) -> None:
         links[unsigned(run - first_run)] = link
 
 
-@helper
+@jit
 def _number(
     runs: Array, run_starts: Array, block: Any, links: Array, end_voxel: int, voxels: Array, dropped: Array
 ) -> int:
