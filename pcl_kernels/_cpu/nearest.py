@@ -13,7 +13,7 @@ import numpy as np
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper
-from .distances import Boxes, metric_of
+from .distances import Boxes, metric_of, to_points
 from .lanes import smallest
 from .memory import pointer_into, widened
 from .parallel import kernel
@@ -116,7 +116,8 @@ def _collect_by_guess(
 def _measure_used(walker: Walker, leaf: int, point: Boxes) -> tuple[Any, Any]:
     """The distances and rows of a leaf's points, with lanes past its end that lose to any."""
     start, size, _, _ = entry_at(walker.tree, leaf)
-    used, (distances, _) = lane_numbers(LEAF_SIZE) < size, measure_leaf(walker, start, size, point, 0.0)
+    used = lane_numbers(LEAF_SIZE) < size
+    distances = to_points(walker.metric, point, points_from(walker.tree, start), walker.tree.leaf_zeros)
     return select(used, distances, np.inf), select(used, load(walker.tree.rows, start, used), MAX_ROWS)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, HostArray
 from .compiler import Compiled, helper, jit
+from .curve import is_finite
 from .distances import Boxes, Metric, to_boxes, to_points
 from .lanes import count_bits, largest, mask_bits, smallest, store_chosen
 from .memory import pointer_into, widened
@@ -43,13 +44,9 @@ def _begin(coordinates: Array, rows: Array, boxes: Array, entries: Array, state:
 
 @helper
 def _next_finite(points: Array, first: int, end: int, row: int) -> int:
-    while True:
-        finite = True
-        for axis in range(points.shape[1]):
-            finite &= np.isfinite(points[row, axis])
-        if finite:
-            return row
+    while not is_finite(points, row * points.shape[1], (row + 1) * points.shape[1]):
         row = row + 1 if row + 1 < end else first
+    return row
 
 
 @helper

@@ -4,18 +4,25 @@ import cupy
 import numpy as np
 
 from .._types import Array, HostArray, Survey
-from .launch import BLOCK, Source, dtypes
+from .launch import BLOCK, REALS, Source, dtypes
 
 MAX_THREADS = 1024 * BLOCK  # fills a large GPU; more would only add atomics
 SIGN_BIT = np.uint64(1 << 63)
 
 _source = Source("arrays.cu")
 _survey = _source.template("survey", dtypes("int32", "int64"))
-_finite_extent = _source.template("finite_extent", dtypes("float32", "float64"))
+_finite_extent = _source.template("finite_extent", REALS)
 
 
 def free_memory() -> int:
     return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def all_ones(shape: int | tuple[int, ...], dtype: type[np.integer]) -> Array:
+    """Integers with every bit set, by a memset."""
+    array = cupy.empty(shape, dtype)
+    array.data.memset_async(0xFF, array.nbytes)
+    return array
 
 
 def contiguous(array: Array) -> Array:

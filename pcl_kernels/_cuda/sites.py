@@ -1,11 +1,12 @@
 """Integer sites: hash them, look up their neighbours, and number new ones by first appearance."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cupy
 import numpy as np
 
 from .._types import Array, HostArray, Spread
+from .arrays import all_ones
 from .launch import Source, struct, upload_splits
 from .sorting import running_total
 
@@ -28,15 +29,9 @@ class Sites(NamedTuple):
     repeated: int
 
 
-def _all_ones(shape: Any, dtype: Any) -> Array:
-    array = cupy.empty(shape, dtype)
-    array.data.memset_async(0xFF, array.nbytes)
-    return array
-
-
 def index_sites(coords: Array, splits: HostArray) -> Sites:
     slots, device_splits = SLOTS_PER_SITE * len(coords) + 1, upload_splits(splits)
-    table = _all_ones(slots + 1, np.uint32)
+    table = all_ones(slots + 1, np.uint32)
     _insert_sites(len(coords), coords, *coords.shape, device_splits, len(splits) - 1, table, slots)
     return Sites(coords, device_splits, table[:-1], table[-1:].get().view(np.int32).item())
 
@@ -59,19 +54,19 @@ def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Arra
     rule = cupy.asarray(np.concatenate([part.ravel() for part in spread[:5]]))
     sizes = len(splits) - 1, dimensions, len(spread.classes), spread.most_shifts
     items, packed = rows * spread.most_shifts, struct(coords, device_splits, rule, *sizes)
-    slots, is_first = _all_ones(2 * items, np.uint32), cupy.zeros(items, np.int32)
+    slots, is_first = all_ones(2 * items, np.uint32), cupy.zeros(items, np.int32)
     _insert_items(items, packed, items, slots, len(slots), is_first)
     sites_before = running_total(is_first)
     new_splits = sites_before[cupy.asarray(splits * spread.most_shifts)].get()
     sites, table = (
         cupy.empty((int(new_splits[-1]), dimensions), np.int32),
-        _all_ones((len(spread.shifts), rows), np.int32),
+        all_ones((len(spread.shifts), rows), np.int32),
     )
     _write_sites(items, packed, rows, slots, len(slots), sites_before, sites, table)
     return sites, new_splits, table
 
 
 def invert_table(table: Array, count: int) -> Array:
-    inverse = _all_ones((len(table), count), np.int32)
+    inverse = all_ones((len(table), count), np.int32)
     _invert_table(table.size, table, *table.shape, count, inverse)
     return inverse

@@ -4,6 +4,7 @@ import cupy
 import numpy as np
 
 from .._types import Array, Grid, HostArray, Numbering
+from .arrays import all_ones
 from .launch import REALS, Source, upload_splits
 from .rows import gather_rows, pad_rows, take_segments
 from .sorting import group_rows, running_total
@@ -58,8 +59,7 @@ def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:
     if max_points > MAX_CASCADE:
         earliest = pad_rows(*group_rows(numbering.point_to_voxel, voxels), max_points, np.array(-1, np.int32))
     else:
-        earliest = cupy.empty((voxels, max_points), np.int32)
-        earliest.data.memset_async(0xFF, earliest.nbytes)
+        earliest = all_ones((voxels, max_points), np.int32)
         _keep_earliest(len(points), numbering.point_to_voxel, len(points), max_points, earliest)
     return gather_rows(points, earliest, np.zeros(points.shape[1], points.dtype))
 

@@ -40,7 +40,7 @@ def check_footprint(
     if offsets is None:
         sizes = checks.per_axis("kernel_size", kernel_size, dimensions, 1)
         padding = None if padding is None else checks.per_axis("padding", padding, dimensions, -MAX_ROWS)
-        return Footprint(_box(sizes, dilation, padding).copy(), stride, sizes)
+        return Footprint(_box(sizes, dilation, padding), stride, sizes)
     if padding is not None or max(dilation) > 1:
         raise ValueError(
             "offsets is the whole footprint: apply any dilation and padding to it, and pass neither"
