@@ -5,8 +5,8 @@ device. Neither backend is loaded until a function needs it.
 """
 
 from . import compat
-from .dataset import VoxelDataset, voxelize_dataset
-from .io import Cloud, read
+from .dataset import VoxelDataset, collate, voxelize_dataset
+from .io import Cloud, read, write
 from .ops.convolution import ConvGradients, sparse_conv, sparse_conv_backward
 from .ops.devoxelize import (
     Corners,
@@ -59,6 +59,7 @@ __all__ = [
     "VoxelMap",
     "Voxels",
     "batch_ids",
+    "collate",
     "compat",
     "farthest_point_sample",
     "gather",
@@ -94,4 +95,5 @@ __all__ = [
     "voxel_reduce",
     "voxelize",
     "voxelize_dataset",
+    "write",
 ]

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Self
@@ -64,7 +65,7 @@ class _CudaBackend(Backend):
             cupy = import_module("cupy")
         except ImportError as error:
             hint = "install pcl-kernels with its cuda12 or cuda13 extra"
-            raise ImportError(f"tensors on a GPU need CuPy: {hint}") from error
+            raise ImportError(f"a GPU needs CuPy: {hint}") from error
         super().__init__(cupy, import_module("pcl_kernels._cuda"), torch)
         self.gpu = device
         self._scope = contextlib.ExitStack()
@@ -125,6 +126,17 @@ def backend_for(**arrays: Array) -> Backend:
             )
     torch = sys.modules["torch"] if any(map(array_api_compat.is_torch_array, arrays.values())) else None
     return _cpu_backend(torch) if gpu is None else _CudaBackend(gpu, torch)
+
+
+@contextlib.contextmanager
+def worker_on(gpu: int | None, alone: bool) -> Iterator[Any]:
+    """The array module of a device, for one of many threads: each has its own stream, or `alone` one core."""
+    if gpu is None:
+        with import_module("pcl_kernels._cpu.parallel").on_one_thread(alone):
+            yield np
+        return
+    with _CudaBackend(gpu, None) as backend, backend.xp.cuda.Stream.ptds:
+        yield backend.xp
 
 
 def to_host(name: str, value: Array) -> HostArray:

@@ -1,12 +1,13 @@
 import errno
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from pcl_kernels import __version__
+from pcl_kernels import __version__, read
 from pcl_kernels.cli import main
 from pcl_kernels.dataset import VoxelDataset, job
 from tests.test_dataset import write_scan
@@ -100,7 +101,7 @@ def test_a_stopped_run_ends_with_one_line(capsys, monkeypatch, error, status, me
     def fail(file, voxels):
         raise error
 
-    monkeypatch.setattr(job, "save_voxels", fail)
+    monkeypatch.setattr(job, "save_arrays", fail)
     assert voxelize("--preset kitti") == status
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
@@ -113,7 +114,7 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
 
     monkeypatch.setattr(sys, "stderr", Terminal())
     assert voxelize("--preset kitti") == 0
-    assert "1/2" in sys.stderr.getvalue()
+    assert "0/2" in sys.stderr.getvalue()
 
 
 def test_demo_works_twice_and_says_how_to_open_its_dataset(capsys):
@@ -137,3 +138,32 @@ def test_real_kitti_scans_are_voxelized_with_the_preset(capsys):
     assert main(["voxelize", *scans, "--out", "voxels", "--preset", "kitti"]) == 0
     assert "3 scans into voxels: 373,751 points" in capsys.readouterr().out
     assert [scan["points"].shape[1:] for scan in VoxelDataset("voxels")] == [(5, 4)] * 3
+
+
+def test_json_report_names_failures(capsys):
+    Path("scans/c.pcd").write_text("no cloud")
+    assert voxelize("--preset kitti --reduce mean --json") == 1
+    report = json.loads(capsys.readouterr().out)
+    assert (report["scans"], report["out_dir"], report["failed"][0]["source"]) == (2, "voxels", "c.pcd")
+    assert report["points"] + sum(report["dropped"].values()) == 1000
+
+
+def test_info_describes_a_file_and_a_dataset(capsys):
+    Path("a.csv").write_text("x,y,z,ring\n1,2,3,7\nnan,5,6,9\n")
+    assert main(["info", "a.csv"]) == 0
+    assert "ring int64 7 to 9" in " ".join(capsys.readouterr().out.split())
+    assert main(["info", "a.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["non_finite"] == 1
+    voxelize("--preset kitti")
+    assert main(["info", "voxels"]) == 0
+    assert "finished True scans 2" in " ".join(capsys.readouterr().out.split())
+
+
+def test_convert_carries_labels_and_replaces_nothing_unasked(capsys):
+    Path("scans/a.label").write_bytes(bytes([7, 0, 0, 0]) * 500)
+    assert main(["convert", "scans/a.bin", "a.laz"]) == 0
+    assert set(read("a.laz").fields["label"]) == {7}
+    assert main(["convert", "scans/b.bin", "a.laz"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert main(["convert", "scans/b.bin", "a.laz", "--overwrite", "--fields", "xyz", "--finite"]) == 0
+    assert (read("a.laz").xyz == read("scans/b.bin").xyz).all()

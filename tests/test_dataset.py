@@ -57,16 +57,17 @@ def made(scans, out):
 
 def run_until(error, inputs, out):
     """Stop a run with `error` halfway through the write of its second scan."""
-    save_voxels, saved = job.save_voxels, []
+    save_arrays, saved = job.save_arrays, []
 
-    def save_once(file, voxels):
+    def save_once(file, arrays):
         if saved:
             file.write(b"half")
             raise error
-        saved.append(save_voxels(file, voxels))
+        saved.append(file)
+        return save_arrays(file, arrays)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(job, "save_voxels", save_once)
+        patch.setattr(job, "save_arrays", save_once)
         with pytest.raises(type(error)):
             voxelize_dataset(inputs, out, **SETTINGS, workers=1)
 
@@ -256,7 +257,11 @@ def test_an_empty_scan_takes_the_columns_of_the_others(scans, out):
 def test_a_stopped_run_is_unfinished_until_it_is_run_again(scans, made, tmp_path, error):
     stopped = tmp_path / "stopped"
     run_until(error, scans, stopped)
-    assert set(snapshot(stopped)) == {Path("manifest.json"), Path("scans/a.bin.npz")}
+    assert set(snapshot(stopped)) == {
+        Path(".pcl-kernels-lock"),
+        Path("manifest.json"),
+        Path("scans/a.bin.npz"),
+    }
     with pytest.raises(ValueError, match="unfinished"):
         VoxelDataset(stopped)
 

@@ -182,7 +182,7 @@ def test_random_bytes_are_refused_even_with_a_count(saved):
         ("columns", 10**12, ValueError),
         ("columns", 4.0, TypeError),
         ("columns", "xyzi", TypeError),
-        ("columns", ["i", "x", "y", "z"], ValueError),
+        ("columns", ["i", "x", "y"], ValueError),
         ("columns", ["x", "y", "z", "z"], ValueError),
         ("dtype", "int32", ValueError),
         ("dtype", "floaty", TypeError),
@@ -196,8 +196,8 @@ def test_bad_options_are_named(street, saved, option, value, error):
 def test_missing_files_and_other_formats_are_named(street, saved, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.bin"):
         read(tmp_path / "absent.bin")
-    with pytest.raises(ValueError, match=r"scan\.txt: only \.bin"):
-        read(saved(street, "scan.txt"))
+    with pytest.raises(ValueError, match=r"scan\.e57: .*\.bin, \.las"):
+        read(saved(street, "scan.e57"))
 
 
 @needs_data

@@ -1,12 +1,14 @@
 """The decorator that spreads a range kernel over the cores, wherever that is safe."""
 
+import contextlib
+import contextvars
 import functools
 import multiprocessing
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -30,6 +32,19 @@ COUNTER_SPACING = 8  # int64s in a cache line
 _thread_pool = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+
+_alone = contextvars.ContextVar("alone", default=False)
+
+
+@contextlib.contextmanager
+def on_one_thread(alone: bool) -> Iterator[None]:
+    """For a caller whose own threads already fill the cores."""
+    token = _alone.set(alone)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def thread_count() -> int:
@@ -106,7 +121,11 @@ def _make_launcher(function: Callable[..., None]) -> Compiled:
 
 def _run_slice(launch: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
     # A worker process shares the cores with its siblings, and may have been forked before our import.
-    if multiprocessing.parent_process() is not None or not _thread_pool.acquire(blocking=False):
+    if (
+        _alone.get()
+        or multiprocessing.parent_process() is not None
+        or not _thread_pool.acquire(blocking=False)
+    ):
         launch(start, stop, 0, 1, 1, arguments)
         return
     try:

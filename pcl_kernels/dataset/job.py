@@ -1,16 +1,18 @@
-"""The work done on one scan: read, voxelize, store."""
+"""The work done on one scan, by a thread or a cluster's worker: read, voxelize, store."""
 
-import io
+import errno
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from ..io.bin import BinOptions
-from ..io.cloud import Table
-from ..io.formats import read_table
-from ..ops.voxels import Voxels, voxelize_packed
-from .manifest import Failure, Layout, Scan, StoredScan
-from .storage import atomic_write, save_voxels, scan_file
+from .._dispatch import to_host, worker_on
+from ..io.atomic import atomic_write
+from ..io.options import Options
+from ..ops.voxels import Dropped
+from .contents import scan_arrays
+from .loading import Loaded, load_scan
+from .manifest import Failure, PendingScan, Scan, StoredScan
+from .settings import Settings
+from .storage import MANIFEST, Arrays, save_arrays, scan_file
 
 
 @dataclass(frozen=True)
@@ -18,58 +20,55 @@ class Job:
     """What every scan of a run shares."""
 
     folder: Path
-    settings: dict[str, Any]
-    options: BinOptions
-    layout: Layout
+    settings: Settings
+    options: Options
+    gpu: int | None
+    columns: tuple[str, ...] | None = None  # until the first scan has settled them
 
-    def store(self, scan: Scan) -> StoredScan | Failure:
+    def store(self, scan: PendingScan, alone: bool = False) -> StoredScan | Failure:
         """A bad input is a `Failure`. A failed write raises, because the next would fail too."""
-        voxels = self._voxelize(scan)
-        if isinstance(voxels, Failure):
-            return voxels
-        name = scan_file(scan.source)
-        with atomic_write(self.folder / name) as file:
-            save_voxels(file, voxels)
-        return StoredScan(
-            scan.source, scan.origin, name, len(voxels.coords), len(voxels.points), voxels.dropped
-        )
-
-    def would_change_a_file(self, scan: Scan) -> bool:
-        """Whether something other than this scan's result lies where it is to be stored."""
+        if not (self.folder / MANIFEST).exists():
+            message = "A worker cannot see the dataset; every worker needs it at this path"
+            raise FileNotFoundError(errno.ENOENT, message, str(self.folder))
+        arrays = self.compute(scan, alone)
+        if isinstance(arrays, Failure):
+            return arrays
         path = self.folder / scan_file(scan.source)
-        if not path.exists():
-            return False
-        voxels = self._voxelize(scan)
-        if isinstance(voxels, Failure):
-            return True
-        result = io.BytesIO()
-        save_voxels(result, voxels)
-        return result.getvalue() != path.read_bytes()
+        with atomic_write(path) as file:
+            checksum, size = save_arrays(file, arrays), file.tell()
+        return describe(scan, arrays, size, checksum)
 
-    def _voxelize(self, scan: Scan) -> Voxels | Failure:
-        table = read_scan(scan, self.options, self.layout)
-        if isinstance(table, Failure):
-            return table
-        rows = table.rows.reshape(-1, len(self.layout.columns))  # an empty file takes the dataset's layout
+    def load(self, scan: Scan) -> Loaded | Failure:
         try:
-            return voxelize_packed(rows.astype(self.layout.dtype, copy=False), **self.settings)
-        except ValueError as error:
-            return Failure(scan.source, scan.origin, f"{scan.origin}: {error}")
+            return load_scan(Path(scan.origin), self.settings, self.options, self.columns)
+        except (OSError, ValueError, MemoryError) as error:
+            return failure(scan, error)
+
+    def compute(self, scan: Scan, alone: bool = False) -> Arrays | Failure:
+        loaded = self.load(scan)
+        if isinstance(loaded, Failure):
+            return loaded
+        try:
+            return self.voxelize(loaded, alone)
+        except (ValueError, MemoryError) as error:
+            return failure(scan, error)
+
+    def voxelize(self, loaded: Loaded, alone: bool = False) -> Arrays:
+        with worker_on(self.gpu, alone) as xp:
+            labels = None if loaded.labels is None else xp.asarray(loaded.labels)
+            arrays = scan_arrays(xp.asarray(loaded.rows), labels, self.settings)
+            return {name: to_host(name, array) for name, array in arrays.items()}
 
 
-def read_scan(scan: Scan, options: BinOptions, layout: Layout | None) -> Table | Failure:
-    """Read a scan, which must have the dataset's `layout` if that is settled."""
-    try:
-        table = read_table(Path(scan.origin), options)
-    except OSError as error:
-        return Failure(scan.source, scan.origin, f"{scan.origin}: {error.strerror or error}")
-    except ValueError as error:
-        return Failure(scan.source, scan.origin, str(error))
-    if layout and len(table.rows) and layout_of(table) != layout:
-        message = f"has {layout_of(table)}, but the dataset has {layout}; give it an output folder of its own"
-        return Failure(scan.source, scan.origin, f"{scan.origin}: {message}")
-    return table
+def describe(scan: PendingScan, arrays: Arrays, size: int, checksum: str) -> StoredScan:
+    """The manifest's entry for a scan's file."""
+    values = arrays["points"] if "points" in arrays else arrays["features"]
+    counts = len(arrays["counts"]), int(arrays["counts"].sum()), Dropped(*arrays["dropped"].tolist())
+    file = scan_file(scan.source)
+    return StoredScan(scan.source, scan.origin, file, *counts, values.dtype.name, scan.stamp, size, checksum)
 
 
-def layout_of(table: Table) -> Layout:
-    return Layout(table.columns, table.rows.dtype.name)
+def failure(scan: Scan, error: BaseException) -> Failure:
+    reason = (error.strerror if isinstance(error, OSError) else None) or str(error) or "out of memory"
+    named = reason if reason.startswith(scan.origin) else f"{scan.origin}: {reason}"
+    return Failure(scan.source, scan.origin, named)

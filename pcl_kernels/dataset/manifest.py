@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from ..io.atomic import atomic_write
 from ..ops.voxels import Dropped
-from .storage import atomic_write
+from .storage import MANIFEST
 
-FILE_NAME = "manifest.json"
 FORMAT = "pcl-kernels-voxels"
 VERSION = 1
 
@@ -23,11 +23,21 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class PendingScan(Scan):
+    stamp: str | None = None  # changes when the input does
+    replaces: str | None = None  # the checksum of the file that lay in its place when the run began
+
+
+@dataclass(frozen=True)
 class StoredScan(Scan):
     file: str
     voxels: int
     points: int
     dropped: Dropped
+    dtype: str | None = None
+    stamp: str | None = None
+    size: int | None = None
+    checksum: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,29 +48,19 @@ class Failure(Scan):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The column names and dtype that all the points of a dataset share."""
-
-    columns: tuple[str, ...]
-    dtype: str
-
-    def __str__(self) -> str:
-        return f"{len(self.columns)} {self.dtype} columns ({', '.join(self.columns)})"
-
-
-@dataclass(frozen=True)
 class Manifest:
     """A dataset's contents. It is unfinished while any scan is `pending`."""
 
     settings: dict[str, Any]
-    layout: Layout
+    columns: tuple[str, ...]
+    dtype: str
     scans: list[StoredScan] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
-    pending: list[Scan] = field(default_factory=list)
+    pending: list[PendingScan] = field(default_factory=list)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        path = folder / FILE_NAME
+        path = folder / MANIFEST
         try:
             stored = json.loads(path.read_bytes())
         except ValueError as error:
@@ -75,10 +75,11 @@ class Manifest:
                 )
             return cls(
                 dict(stored["settings"]),
-                Layout(tuple(stored["columns"]), stored["dtype"]),
-                [_stored_scan(entry) for entry in stored["scans"]],
+                tuple(stored["columns"]),
+                stored["dtype"],
+                [_stored_scan({"dtype": stored["dtype"], **entry}) for entry in stored["scans"]],
                 [_record(Failure, entry) for entry in stored["failed"]],
-                [_record(Scan, entry) for entry in stored["pending"]],
+                [_record(PendingScan, entry) for entry in stored["pending"]],
             )
         except (KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged: {error!r}") from None
@@ -89,16 +90,17 @@ class Manifest:
             "failed": self.failed,
             "pending": self.pending,
         }
-        stored = {"format": FORMAT, "version": VERSION, "settings": self.settings, **vars(self.layout)}
+        stored = {"format": FORMAT, "version": VERSION, **vars(self)}
         stored |= {name: sorted(scans, key=lambda scan: scan.source) for name, scans in lists.items()}
-        with atomic_write(folder / FILE_NAME) as file:
-            file.write(json.dumps(stored, default=vars, indent=1).encode() + b"\n")
+        with atomic_write(folder / MANIFEST, sync=True) as file:
+            file.write(json.dumps(stored, default=vars).encode() + b"\n")
 
 
 def _record(kind: Any, entry: dict[str, Any]) -> Any:
     """Build a dataclass from the keys that it knows: the format lets later writers add others."""
-    return kind(**{name: entry[name] for name in kind.__dataclass_fields__})
+    return kind(**{name: entry[name] for name in kind.__dataclass_fields__ if name in entry})
 
 
 def _stored_scan(entry: dict[str, Any]) -> StoredScan:
-    return _record(StoredScan, {**entry, "dropped": _record(Dropped, entry["dropped"])})
+    dropped = Dropped(*(entry["dropped"][name] for name in Dropped.__dataclass_fields__))
+    return _record(StoredScan, {**entry, "dropped": dropped})

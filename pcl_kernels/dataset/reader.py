@@ -8,8 +8,8 @@ import numpy as np
 
 from ..ops.ragged import pad
 from .inputs import AnyPath, absolute_path
-from .manifest import FILE_NAME, Manifest
-from .storage import load_arrays
+from .manifest import Manifest
+from .storage import MANIFEST, load_arrays
 
 
 class VoxelDataset:
@@ -19,8 +19,13 @@ class VoxelDataset:
 
     - ``source``: the scan's path, relative to the inputs' folder;
     - ``coords``: (V, 3) int32, each voxel's x, y and z cell;
-    - ``counts``: (V,), the points stored in each voxel;
-    - ``points``: (V, max_points, F), zero-padded. Without ``max_points``, as wide as the fullest voxel.
+    - ``counts``: (V,) int32, the points stored, or reduced, in each voxel;
+    - ``points``: (V, max_points, F), zero-padded. Without ``max_points``, as wide as the fullest voxel;
+    - ``features``: (V, F), in place of ``points`` if the dataset was made with ``reduce``;
+    - ``labels``: (V,) int64, if it was made with ``labels``;
+    - ``point_to_voxel``: (N,) int32, each input point's voxel or -1, if it was made with ``point_to_voxel``.
+
+    It pickles, and works in a PyTorch ``DataLoader`` with ``collate_fn=collate``.
 
     Parameters
     ----------
@@ -33,7 +38,8 @@ class VoxelDataset:
     Attributes
     ----------
     settings : dict
-        The ``voxel_size``, ``bounds``, ``max_points`` and ``max_voxels`` that it was made with.
+        The ``voxel_size``, ``bounds``, ``max_points`` and ``max_voxels`` that it was made with, and any
+        of ``reduce``, ``labels``, ``ignore_label``, ``point_to_voxel`` and ``fields`` that were given.
     columns : tuple of str
         The names of the F columns.
     failed : tuple of Failure
@@ -61,8 +67,8 @@ class VoxelDataset:
     def __init__(self, out_dir: AnyPath, *, padded: bool = True) -> None:
         self._padded = padded
         self._folder = absolute_path(out_dir, "out_dir")
-        if not (self._folder / FILE_NAME).exists():
-            raise FileNotFoundError(f"{self._folder} is not a dataset: it has no {FILE_NAME}")
+        if not (self._folder / MANIFEST).exists():
+            raise FileNotFoundError(f"{self._folder} is not a dataset: it has no {MANIFEST}")
         manifest = Manifest.load(self._folder)
         if manifest.pending:
             raise ValueError(
@@ -71,8 +77,8 @@ class VoxelDataset:
             )
         self._scans = manifest.scans
         self.settings = manifest.settings
-        self.columns = manifest.layout.columns
-        self._dtype = manifest.layout.dtype
+        self.columns = manifest.columns
+        self._dtype = manifest.dtype
         self.failed = tuple(manifest.failed)
 
     def __len__(self) -> int:
@@ -85,15 +91,18 @@ class VoxelDataset:
         path = self._folder / scan.file
         if not path.exists():
             raise FileNotFoundError(f"{path} is missing from the dataset; voxelize its scan again")
-        arrays = load_arrays(path)
-        if (len(arrays["coords"]), len(arrays["points"])) != (scan.voxels, scan.points):
-            raise ValueError(f"{path} is not the file that {FILE_NAME} describes; voxelize its scan again")
+        values = "features" if self.settings.get("reduce") else "points"
+        extras = [name for name in ("labels", "point_to_voxel") if self.settings.get(name)]
+        arrays = load_arrays(path, ["coords", "counts", values, *extras])
+        if (len(arrays["coords"]), arrays["counts"].sum()) != (scan.voxels, scan.points):
+            raise ValueError(f"{path} is not the file that {MANIFEST} describes; voxelize its scan again")
         # A scan with no points may have been stored before the columns were known.
-        points = arrays["points"] if scan.points else np.empty((0, len(self.columns)), self._dtype)
-        if self._padded:
+        rows = arrays[values] if scan.points else np.empty((0, len(self.columns)))
+        rows = rows.astype(self._dtype, copy=False)
+        if values == "points" and self._padded:
             splits = np.cumulative_sum(arrays["counts"], dtype=np.int64, include_initial=True)
-            points = pad(points, splits, width=self.settings.get("max_points")).values
-        return {"source": scan.source, **arrays, "points": points}
+            rows = pad(rows, splits, width=self.settings.get("max_points")).values
+        return {"source": scan.source, **arrays, values: rows}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))

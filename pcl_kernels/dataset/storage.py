@@ -1,49 +1,72 @@
-"""The files of a dataset: each appears whole or not at all."""
+"""The files of a dataset."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..ops.voxels import Voxels
+from .._types import HostArray
+from ..io.atomic import PARTIAL_SUFFIX
+from ..io.formats import MODULES
 
-# A fixed name, so that the next run replaces what a killed one left.
-PARTIAL_SUFFIX = ".pcl-kernels-partial"
-ARRAYS = ("coords", "counts", "points")
+MANIFEST = "manifest.json"
+LOCK = ".pcl-kernels-lock"
+SCANS = "scans"
+
+Arrays = dict[str, HostArray]
 
 
 def scan_file(source: str) -> str:
     """Where a scan is stored, relative to the dataset. The source's suffix stays, to keep names distinct."""
-    return f"scans/{source}.npz"
+    return f"{SCANS}/{source}.npz"
 
 
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is written in full."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+def is_stored_scan(path: Path) -> bool:
+    """Whether a file is some dataset's output, and so no input, wherever that dataset lies."""
+    if path.suffix != ".npz" or Path(path.stem).suffix.lower() not in MODULES:
+        return False
+    return any(folder.name == SCANS and folder.with_name(MANIFEST).exists() for folder in path.parents)
+
+
+def save_arrays(file: BinaryIO, arrays: Arrays) -> str:
+    """Write a scan's archive, and return its checksum."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).data)  # np.savez would copy it first
+    return _checksum(archive)
+
+
+def checksum_of(path: Path) -> str | None:
+    """What an archive's directory says of its contents; empty for another kind of file, None for no file."""
     try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error  # a failed write names no file
-    finally:
-        partial.unlink(missing_ok=True)
+        with zipfile.ZipFile(path) as archive:
+            return _checksum(archive)
+    except FileNotFoundError:
+        return None
+    except Exception:
+        return ""
 
 
-def save_voxels(file: BinaryIO, voxels: Voxels) -> None:
-    np.savez(file, **{name: getattr(voxels, name) for name in ARRAYS})
+def _checksum(archive: zipfile.ZipFile) -> str:
+    return "".join(f"{member.CRC:08x}" for member in archive.infolist())
 
 
-def load_arrays(path: Path) -> dict[str, NDArray[Any]]:
+def load_arrays(path: Path, names: Iterable[str] | None = None) -> Arrays:
     """Read a stored scan. The archive's checksums catch a changed byte."""
     with path.open("rb") as file:
         try:
             with np.load(file) as archive:
-                return {name: archive[name] for name in ARRAYS}
+                return {name: archive[name] for name in names or archive}
         except Exception as error:  # zipfile and NumPy raise a dozen types, by where the damage lies
-            raise ValueError(f"{path} is damaged ({error}); voxelize its scan again") from error
+            raise ValueError(f"{path} is damaged ({error}); delete it and voxelize its scan again") from error
+
+
+def remove_partial_files(folder: Path, sources: Iterable[str]) -> None:
+    """Clear what killed writers left."""
+    for parent in {".", *(scan_file(source).rpartition("/")[0] for source in sources)}:
+        for path in (folder / parent).glob(f"*{PARTIAL_SUFFIX}"):
+            path.unlink(missing_ok=True)

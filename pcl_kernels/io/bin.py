@@ -1,38 +1,39 @@
 """`.bin` files: rows of floats with no header."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from .bin_layout import coordinates_look_misread, likely_column_counts, looks_like_round_float64
-from .cloud import AXES, Table
+from .cloud import Cloud
+from .columns import Table, flattened, from_rows, holds_exactly, plain_numbers, to_columns
+from .names import default_names
+from .options import Options
 
 DTYPE_HINT = "set dtype (--dtype) to float16, float32 or float64"
 
 
-class BinOptions(NamedTuple):
-    """What the caller says about a file's layout."""
-
-    columns: tuple[str, ...] | None
-    dtype: np.dtype[Any]
-
-    @classmethod
-    def check(cls, columns: int | Sequence[str] | None, dtype: DTypeLike | None) -> Self:
-        return cls(None if columns is None else _check_columns(columns), _check_dtype(dtype))
-
-
-def read_bin(path: Path, options: BinOptions) -> Table:
+def read(path: Path, options: Options) -> Table | Cloud:
+    dtype = options.dtype or np.dtype("<f4")
     data = np.fromfile(path, np.uint8)
-    values = data[: data.size - data.size % options.dtype.itemsize].view(options.dtype)
-    try:
-        columns = _choose_columns(values, options.columns)
-        rows = _whole_rows(values, len(columns), data.size)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    return Table(rows.astype(np.promote_types(options.dtype, np.float32), copy=False), columns)
+    values = data[: data.size - data.size % dtype.itemsize].view(dtype)
+    columns = _choose_columns(values, options.columns)
+    return from_rows(_whole_rows(values, len(columns), data.size), columns)
+
+
+def write(file: BinaryIO, cloud: Cloud, suffix: str, dtype: np.dtype[Any] | None = None) -> None:
+    """Float32, which other readers assume, unless the caller names a type."""
+    columns = {name: plain_numbers(name, values) for name, values in flattened(to_columns(cloud)).items()}
+    for name, values in columns.items():
+        if dtype is None and not holds_exactly(np.float32, values):
+            raise ValueError(
+                f"a .bin file holds float32, which would round {name}. Set dtype (--out-dtype) to float64, "
+                "or to float32 to accept that"
+            )
+    with np.errstate(over="ignore"):
+        file.write(np.stack(list(columns.values()), axis=1, dtype=dtype or "<f4").data)
 
 
 def _choose_columns(values: NDArray[Any], given: tuple[str, ...] | None) -> tuple[str, ...]:
@@ -44,7 +45,7 @@ def _choose_columns(values: NDArray[Any], given: tuple[str, ...] | None) -> tupl
             f"cannot tell the number of columns from the contents{could_be}. Set columns (--columns), and if "
             f"the values are not {values.dtype}, {DTYPE_HINT}"
         )
-    columns = given or _default_names(likely[0] if likely else 3)
+    columns = given or default_names(likely[0] if likely else 3)
     if coordinates_look_misread(values, likely[0] if likely else len(columns)):
         raise ValueError(
             f"the contents are not coordinates when read as {values.dtype}. If this is a point cloud, "
@@ -70,33 +71,3 @@ def _whole_rows(values: NDArray[Any], count: int, file_bytes: int) -> NDArray[An
 
 def _either(counts: list[int]) -> str:
     return " or ".join(map(str, counts))
-
-
-def _default_names(count: int) -> tuple[str, ...]:
-    # From six columns on, the fourth is as likely to be red (ScanNet) as intensity (Waymo).
-    known = (*AXES, "intensity") if count in (4, 5) else AXES
-    return (*known, *(f"column_{index}" for index in range(len(known), count)))
-
-
-def _check_columns(columns: int | Sequence[str]) -> tuple[str, ...]:
-    if isinstance(columns, int | np.integer):
-        if not 3 <= columns < 2**16:
-            raise ValueError(f"columns must be from 3 (x, y and z) to 65535, got {columns}")
-        return _default_names(int(columns))
-    names = tuple(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else ()
-    if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"columns must be a count or a sequence of names, got {columns!r}")
-    if names[:3] != AXES or len(set(names)) < len(names) or not all(names):
-        raise ValueError(f"columns must be distinct names that start with x, y, z, got {list(names)}")
-    return names
-
-
-def _check_dtype(dtype: DTypeLike | None) -> np.dtype[Any]:
-    message = f"dtype must be float16, float32 or float64, got {dtype!r}"
-    try:
-        checked = np.dtype("<f4" if dtype is None else dtype)
-    except TypeError:
-        raise TypeError(message) from None
-    if checked.char not in "efd":
-        raise ValueError(message)
-    return checked

@@ -1,12 +1,10 @@
 """A point cloud in memory, whichever file it came from."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-AXES = ("x", "y", "z")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,10 +15,11 @@ class Cloud:
     ----------
     xyz : (N, 3) array
         The coordinates.
-    fields : dict of str to (N,) array
+    fields : dict of str to (N, ...) array
         Every other value that the points carry, in the file's order.
     metadata : dict
-        What the file says about the cloud as a whole. A ``.bin`` file says nothing.
+        What the file says about the cloud as a whole: ``crs``, ``scale``, ``offset`` and ``las_header`` for
+        LAS; ``width``, ``height`` and ``viewpoint`` for PCD.
 
     Examples
     --------
@@ -75,14 +74,3 @@ class Cloud:
                     "x, y and z always come first"
                 )
         return np.column_stack([self.xyz, *(self.fields[name] for name in names)])
-
-
-class Table(NamedTuple):
-    """A cloud as one array whose columns are x, y, z and then the fields."""
-
-    rows: NDArray[Any]
-    columns: tuple[str, ...]
-
-    def to_cloud(self) -> Cloud:
-        fields = {name: self.rows[:, index].copy() for index, name in enumerate(self.columns[3:], start=3)}
-        return Cloud(np.ascontiguousarray(self.rows[:, :3]), fields)

@@ -60,7 +60,7 @@ def count_cells(sizes: Floats, box: Floats) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
+def pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> Grid:
     x, y, z = widths = (shape[0] - 1).bit_length(), (shape[1] - 1).bit_length(), (shape[2] - 1).bit_length()
     if x + y + z > MAX_KEY_BITS:
         raise GridTooLargeError(
@@ -73,7 +73,7 @@ def _pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) ->
 def _bounded_grid(voxel_size: Any, bounds: Any, dtype: np.dtype[Any]) -> Grid:
     sizes, box = sizes_of(voxel_size), corners_of(bounds)
     shape = count_cells(sizes, box)
-    return _pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
+    return pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
 
 
 def _endless_frame(voxel_size: Any, dtype: np.dtype[Any]) -> HostArray:
@@ -83,7 +83,7 @@ def _endless_frame(voxel_size: Any, dtype: np.dtype[Any]) -> HostArray:
 @np.errstate(over="ignore")
 def _enclosing_grid(frame: HostArray, extent: HostArray) -> Grid:
     if extent.item(0) == math.inf:  # no point is finite
-        return _pack_cells(frame, (0, 0, 0), (1, 1, 1))
+        return pack_cells(frame, (0, 0, 0), (1, 1, 1))
     ends = (extent / frame[1]).ravel().tolist()
     if min(ends) < -MAX_ROWS - 1 or max(ends) >= MAX_ROWS + 1:
         raise ValueError(
@@ -91,7 +91,7 @@ def _enclosing_grid(frame: HostArray, extent: HostArray) -> Grid:
             "origin than int32 coords can count: use a larger voxel_size, or move the points nearer"
         )
     x0, y0, z0, x1, y1, z1 = map(math.floor, ends)
-    return _pack_cells(frame, (x0, y0, z0), (x1 - x0 + 1, y1 - y0 + 1, z1 - z0 + 1))
+    return pack_cells(frame, (x0, y0, z0), (x1 - x0 + 1, y1 - y0 + 1, z1 - z0 + 1))
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,6 +10,7 @@ from .._types import MAX, MEAN, MIN, SUM, Array
 
 _OPERATIONS = {"mean": MEAN, "sum": SUM, "min": MIN, "max": MAX}
 ARITHMETIC = tuple(_OPERATIONS)
+REDUCTIONS = (*ARITHMETIC, "first", "mode")
 
 
 def _working_dtype(dtype: np.dtype[Any], reduce: str) -> type[np.generic]:
@@ -72,14 +73,14 @@ def _as_labels(xp: Any, column: Array) -> Array:
     return xp.where(column != column, np.int64(2**63 - 1), xp.where(bits < 0, -magnitude, magnitude))
 
 
-def majority(backend: Backend, values: Array, groups: Array, num_groups: int) -> Array:
-    """Each group's commonest value in each channel, and the smallest on a tie."""
+def majority(backend: Backend, values: Array, groups: Array, num_groups: int, empty: int = 0) -> Array:
+    """Each group's commonest value in each channel: the smallest on a tie, and `empty` if it has none."""
     xp, kernels = backend.xp, backend.kernels
     channels = math.prod(values.shape[1:])
     result = xp.empty((num_groups, *values.shape[1:]), values.dtype)
 
-    def pick(rows: Array, indices: Array) -> Array:
-        return kernels.gather_rows(rows, indices, np.zeros((), rows.dtype))
+    def pick(rows: Array, indices: Array, fill: int = 0) -> Array:
+        return kernels.gather_rows(rows, indices, np.array(fill, rows.dtype))
 
     for channel in range(channels):
         column = kernels.contiguous(values.reshape(-1, channels)[:, channel])
@@ -89,5 +90,5 @@ def majority(backend: Backend, values: Array, groups: Array, num_groups: int) ->
         by_group, row_splits = kernels.group_rows(pick(groups, by_label), num_groups)
         order = pick(by_label, by_group)
         winners = kernels.segment_mode(pick(labels, order), row_splits)
-        result.reshape(-1, channels)[:, channel] = pick(pick(column, order), winners)
+        result.reshape(-1, channels)[:, channel] = pick(pick(column, order), winners, empty)
     return result

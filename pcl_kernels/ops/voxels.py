@@ -1,7 +1,7 @@
 """Group points into voxels, and move values between the two."""
 
 import itertools
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._types import MAX_ROWS, Array, HostArray, Numbering
 from ._cells import GridTooLargeError, plan_grid
-from ._reduce import ARITHMETIC, majority, reduce_rows
+from ._reduce import REDUCTIONS, majority, reduce_rows
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Dropped:
     over_max_points: int = 0
 
     def __add__(self, other: "Dropped") -> "Dropped":
-        return Dropped(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Dropped(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class Downsampled:
     voxel_map: VoxelMap
 
 
-def _number(
+def number_voxels(
     backend: Backend,
     points: Array,
     voxel_size: Any,
@@ -136,7 +138,9 @@ def _number(
             raise
         # The clouds are too far apart to share a grid, but each may fit one of its own.
         clouds = (points[start:stop] for start, stop in itertools.pairwise(splits.tolist()))
-        parts = [_number(backend, cloud, voxel_size, None, None, max_points, max_voxels) for cloud in clouds]
+        parts = [
+            number_voxels(backend, cloud, voxel_size, None, None, max_points, max_voxels) for cloud in clouds
+        ]
         return _join(backend.xp, parts, splits)
     return backend.kernels.number_voxels(points, grid, splits, max_points, max_voxels)
 
@@ -152,17 +156,12 @@ def _join(xp: Any, parts: list[Numbering], splits: HostArray) -> Numbering:
     return Numbering._make([*joined, voxel_splits, np.sum(dropped, axis=0).tolist()])
 
 
-def _as_voxels(backend: Backend, points: Array, found: Numbering) -> Voxels:
-    give = backend.give
-    return Voxels(give(points), give(found.coords), give(found.counts), found.splits, Dropped(*found.dropped))
-
-
-def _as_map(backend: Backend, found: Numbering) -> VoxelMap:
+def as_map(backend: Backend, found: Numbering) -> VoxelMap:
     coords, point_to_voxel, first_point, counts = map(backend.give, found[:4])
     return VoxelMap(coords, point_to_voxel, first_point, counts, found.splits, Dropped(*found.dropped))
 
 
-def _take(backend: Backend, values: Array, rows: Array) -> Array:
+def take_rows(backend: Backend, values: Array, rows: Array) -> Array:
     return backend.kernels.gather_rows(values, rows, np.zeros(values.shape[1:], values.dtype))
 
 
@@ -208,27 +207,12 @@ def voxelize(
     caps = checks.integer("max_points", max_points), checks.cap("max_voxels", max_voxels)
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        found = _number(backend, points, voxel_size, bounds, splits, *caps)
+        found = number_voxels(backend, points, voxel_size, bounds, splits, *caps)
         size = len(found.counts) * caps[0] * points.shape[1] * points.itemsize
         checks.output_fits(backend, size, "lower max_points, or use voxel_map and voxel_reduce")
-        return _as_voxels(backend, backend.kernels.fill_voxels(points, found, caps[0]), found)
-
-
-def voxelize_packed(
-    points: Array,
-    voxel_size: Any,
-    bounds: Any = None,
-    *,
-    max_points: int | None = None,
-    max_voxels: int | None = None,
-) -> Voxels:
-    """`voxelize` as a dataset stores it: ``points`` is (counts.sum(), F), voxel after voxel, unpadded."""
-    caps = checks.cap("max_points", max_points), checks.cap("max_voxels", max_voxels)
-    with backend_for(points=points) as backend:
-        points = checks.points(backend, "points", points)
-        found = _number(backend, points, voxel_size, bounds, None, *caps)
-        members, _ = backend.kernels.list_members(found)
-        return _as_voxels(backend, _take(backend, points, members), found)
+        arrays = backend.kernels.fill_voxels(points, found, caps[0]), found.coords, found.counts
+        padded, coords, counts = map(backend.give, arrays)
+        return Voxels(padded, coords, counts, found.splits, Dropped(*found.dropped))
 
 
 def voxel_map(points: Array, voxel_size: Any, bounds: Any = None, *, splits: Array | None = None) -> VoxelMap:
@@ -256,7 +240,7 @@ def voxel_map(points: Array, voxel_size: Any, bounds: Any = None, *, splits: Arr
     """
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        return _as_map(backend, _number(backend, points, voxel_size, bounds, splits))
+        return as_map(backend, number_voxels(backend, points, voxel_size, bounds, splits))
 
 
 def voxel_reduce(values: Array, voxel_map: VoxelMap, reduce: str = "mean") -> Array:
@@ -281,7 +265,7 @@ def voxel_reduce(values: Array, voxel_map: VoxelMap, reduce: str = "mean") -> Ar
     >>> voxel_reduce([4, 7, 9, 9], cells, "mode")
     array([9, 7])
     """
-    checks.choice("reduce", reduce, (*ARITHMETIC, "first", "mode"))
+    checks.choice("reduce", reduce, REDUCTIONS)
     if not isinstance(voxel_map, VoxelMap):
         raise TypeError(
             f"voxel_map must be a VoxelMap, as voxel_map() returns, not {type(voxel_map).__name__}"
@@ -290,7 +274,9 @@ def voxel_reduce(values: Array, voxel_map: VoxelMap, reduce: str = "mean") -> Ar
         voxels = checks.map_field(backend, "point_to_voxel", voxel_map.point_to_voxel)
         values = checks.rows(backend, "values, one per point,", values, count=len(voxels))
         if reduce == "first":
-            result = _take(backend, values, checks.map_field(backend, "first_point", voxel_map.first_point))
+            result = take_rows(
+                backend, values, checks.map_field(backend, "first_point", voxel_map.first_point)
+            )
         elif reduce == "mode":
             result = majority(backend, values, voxels, len(voxel_map.counts))
         else:
@@ -325,10 +311,10 @@ def voxel_downsample(
     checks.choice("reduce", reduce, ("mean", "first"))
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        found = _number(backend, points, voxel_size, None, splits)
+        found = number_voxels(backend, points, voxel_size, None, splits)
         if reduce == "first":
-            thinned = _take(backend, points, found.first_point)
+            thinned = take_rows(backend, points, found.first_point)
         else:
             members, row_splits = backend.kernels.list_members(found)
             thinned = reduce_rows(backend, points, members, row_splits, reduce)
-        return Downsampled(backend.give(thinned), _as_map(backend, found))
+        return Downsampled(backend.give(thinned), as_map(backend, found))

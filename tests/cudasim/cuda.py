@@ -1,5 +1,6 @@
 """Stands in for `cupy.cuda` and the memory pool."""
 
+import contextlib
 from types import MappingProxyType
 
 from .state import counters
@@ -40,6 +41,8 @@ class Device:
 
 
 class Stream:
+    ptds = contextlib.nullcontext()  # launches run at once, so no stream differs from another
+
     def synchronize(self):
         counters.syncs += 1
 

@@ -1,0 +1,151 @@
+"""`pcl-kernels voxelize` and `pcl-kernels demo`."""
+
+import argparse
+import contextlib
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..dataset import DatasetReport, voxelize_dataset
+from ..ops._reduce import REDUCTIONS
+from ..ops.grid import PRESETS
+from ..sample import sample_scan
+from .common import add_fields_option, add_layout_options, counted, print_json, printable
+
+DEMO_SCANS = 4
+DEMO_PRESET = "kitti"
+PRESET_SETTINGS = ("voxel_size", "bounds", "max_points")
+PASSED_ON = (
+    "max_voxels", "reduce", "labels", "ignore_label", "point_to_voxel", "fields", "pattern", "columns",
+    "dtype", "device", "workers",
+)  # fmt: skip
+DROP_CAUSES = {
+    "out_of_bounds": "outside the bounds",
+    "over_max_points": "over --max-points",
+    "over_max_voxels": "over --max-voxels",
+    "non_finite": "NaN or infinite",
+}
+
+
+def define_voxelize(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s INPUT... --out DIR (--preset NAME | --voxel-size SIZE...) [options]"
+    parser.set_defaults(run=_voxelize, usage_error=parser.error)
+    # By itself argparse takes -1e3 and -40. for options.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    parser.add_argument(
+        "inputs", metavar="INPUT", nargs="+", help="a point-cloud file, or a folder to search"
+    )
+    parser.add_argument("--out", metavar="DIR", required=True, help="the dataset's folder")
+    parser.add_argument("--pattern", metavar="GLOB", help="in folders, take only files such as 'lidar/*.bin'")
+    add_fields_option(parser)
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+    add = parser.add_argument_group(
+        "voxels", "Give --preset or --voxel-size. Options override the preset."
+    ).add_argument
+    add("--preset", choices=list(PRESETS), help="a dataset's usual voxel size, bounds and max points")
+    add("--voxel-size", metavar="SIZE", type=float, nargs="+", help="one size, or three for x, y and z")
+    corners = ("X0", "Y0", "Z0", "X1", "Y1", "Z1")
+    add("--bounds", metavar=corners, type=float, nargs=6, help="keep only the points in this box")
+    add("--max-points", metavar="N", type=int, help="keep the first N points of a voxel")
+    add("--max-voxels", metavar="N", type=int, help="keep the first N voxels of a scan")
+
+    add = parser.add_argument_group("what to store").add_argument
+    add("--reduce", choices=REDUCTIONS, help="one row of features a voxel, in place of its points")
+    add(
+        "--labels",
+        metavar="FIELD",
+        nargs="?",
+        const=True,
+        help="each voxel's majority of FIELD, or of .label files",
+    )
+    add("--ignore-label", metavar="N", type=int, help="a label that does not vote")
+    add("--point-to-voxel", action="store_true", help="each point's voxel, to carry predictions back")
+
+    add = parser.add_argument_group("where to run").add_argument
+    add("--workers", metavar="N", type=int, help="scans at once (default: one per core)")
+    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers share these paths")
+    add_layout_options(parser)
+
+
+def define_demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", default="pcl-kernels-demo", help="default: ./%(default)s")
+    parser.set_defaults(run=_demo)
+
+
+def _voxelize(arguments: argparse.Namespace) -> int:
+    if arguments.preset is None and arguments.voxel_size is None:
+        arguments.usage_error("give --preset or --voxel-size")
+    if arguments.voxel_size and len(arguments.voxel_size) == 1:
+        arguments.voxel_size *= 3
+    options = dict(PRESETS.get(arguments.preset, {}))
+    options |= {name: value for name in PRESET_SETTINGS if (value := getattr(arguments, name)) is not None}
+    options |= {name: getattr(arguments, name) for name in PASSED_ON}
+    with _client(arguments.scheduler) as client:
+        report = voxelize_dataset(arguments.inputs, arguments.out, **options, executor=client, progress=True)
+    if arguments.json:
+        print_json(vars(report) | {"out_dir": str(report.out_dir)})
+    else:
+        _summarise(report)
+    return _conclude(report)
+
+
+def _client(address: str | None) -> Any:
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask: install pcl-kernels with its dask extra") from None
+    return Client(address, set_as_default=False)
+
+
+def _demo(arguments: argparse.Namespace) -> int:
+    print(f"Simulating {DEMO_SCANS} street scans and voxelizing them with the {DEMO_PRESET} preset.")
+    print("The first run also compiles the kernels.\n", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(DEMO_SCANS):
+            sample_scan(seed).array("intensity").tofile(Path(folder, f"street_{seed}.bin"))
+        report = voxelize_dataset(folder, arguments.out, **PRESETS[DEMO_PRESET], progress=True)
+    _summarise(report)
+    print(
+        "\nOpen it in Python:\n"
+        "  import pcl_kernels as pk\n"
+        f"  scan = pk.VoxelDataset({arguments.out!r})[0]  # a dict: source, coords, counts, points\n"
+        "\nVoxelize your own scans:\n"
+        f"  pcl-kernels voxelize FOLDER --out voxels --preset {DEMO_PRESET}"
+    )
+    return _conclude(report)
+
+
+def _summarise(report: DatasetReport) -> None:
+    """Print where the points went."""
+    rows = {"kept": report.points}
+    rows |= {f"dropped: {cause}": getattr(report.dropped, name) for name, cause in DROP_CAUSES.items()}
+    total = sum(rows.values())
+    scans = counted(report.scans, "scan")
+    print(f"Voxelized {scans} into {report.out_dir}: {total:,} points, {report.voxels:,} voxels")
+    for label, count in rows.items():
+        print(f"  {label:<28}{count:>{len(f'{total:,}')},}  {count / max(total, 1):6.1%}")
+    print(printable(f"Each point has {len(report.columns)} columns: {', '.join(report.columns)}."))
+    if report.unchanged:
+        print(f"{counted(report.unchanged, 'scan')} had not changed since an earlier run.")
+    if report.earlier_scans:
+        print(f"The dataset also holds {counted(report.earlier_scans, 'scan')} from earlier runs.")
+    if report.ignored:
+        files = counted(len(report.ignored), "text file")
+        print(printable(f"Passed over {files} with no points, such as {report.ignored[0]}."))
+
+
+def _conclude(report: DatasetReport) -> int:
+    """Say what went wrong, and return the exit status."""
+    sys.stdout.flush()
+    if any(vars(report.dropped).values()) and not report.points:
+        print("pcl-kernels: warning: no point was kept; check --bounds or --preset", file=sys.stderr)
+    if report.failed:
+        heading = f"pcl-kernels: error: {counted(len(report.failed), 'scan')} could not be stored"
+        print(heading, *(printable(failure.error) for failure in report.failed), sep="\n  ", file=sys.stderr)
+    return 1 if report.failed else 0
