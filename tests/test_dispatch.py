@@ -163,4 +163,7 @@ def test_both_backends_offer_the_same_primitives(simulator):
 
 def test_importing_the_package_loads_nothing_heavy():
     heavy = "{'numba', 'cupy', 'torch', 'dask', 'matplotlib', 'tqdm'}"
-    assert run_python(f"import sys, pcl_kernels; print(sorted({heavy} & set(sys.modules)))") == "[]"
+    assert (
+        run_python(f"import sys; from pcl_kernels import *; print(sorted({heavy} & set(sys.modules)))")
+        == "[]"
+    )

@@ -19,6 +19,7 @@ import numba.extending
 from numba.core import caching, codegen, compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from .. import _types
 
@@ -67,6 +68,11 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         module = function.__module__.rpartition(".")[2]
         self._cache_file = _EntryFiles(Path(self.cache_path), f"{module}.{function.__qualname__}")
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Numba would first import all that it can compile, and SciPy. Loading needs only its allocator."""
+        rtsys.initialize(target_context)
+        return self._load_overload(signature, target_context)
 
 
 class _Unoptimized(codegen.JITCodeLibrary):

@@ -10,8 +10,8 @@ import numpy as np
 from .._types import HostArray
 from ..io import labels as label_files
 from ..io.cloud import Cloud
-from ..io.columns import Table, flattened, holds_exactly, to_columns, with_fields
-from ..io.formats import as_cloud, read_contents
+from ..io.columns import Table, as_cloud, flattened, holds_exactly, to_columns, with_fields
+from ..io.formats import read_contents
 from ..io.names import default_names
 from ..io.options import Options
 from .settings import Settings

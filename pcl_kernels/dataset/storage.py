@@ -1,11 +1,13 @@
 """The files of a dataset."""
 
+import io
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from .._types import HostArray
 from ..io.atomic import PARTIAL_SUFFIX
@@ -31,12 +33,21 @@ def is_stored_scan(path: Path) -> bool:
 
 
 def save_arrays(file: BinaryIO, arrays: Arrays) -> str:
-    """Write a scan's archive, and return its checksum."""
+    """Write what `np.savez` would, in half the time, and return the archive's checksum.
+
+    The members are written here, so that their data is not copied and has a vectorised CRC.
+    """
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
-                member.write(array.reshape(-1).data)  # np.savez would copy it first
+            header = io.BytesIO()
+            np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.file_size = member.compress_size = header.tell() + array.nbytes
+            member.CRC = zlib_ng.crc32(array.data, zlib_ng.crc32(header.getvalue()))
+            member.header_offset = archive.start_dir
+            file.writelines([member.FileHeader(), header.getvalue(), array.reshape(-1).data])
+            archive.filelist.append(member)
+            archive.start_dir = file.tell()
     return _checksum(archive)
 
 

@@ -90,7 +90,9 @@ def looks_like_round_float64(values: NDArray[Any]) -> bool:
 def _sample_rows(values: NDArray[Any], count: int) -> NDArray[Any]:
     """Rows at uneven places, since a fixed step can fall in with a period of the file."""
     rows = values[: values.size - values.size % count].reshape(-1, count)
-    return rows if len(rows) <= len(ROW_PLACES) else rows[(ROW_PLACES * len(rows)).astype(np.intp)]
+    return (
+        rows if len(rows) <= len(ROW_PLACES) else rows.take((ROW_PLACES * len(rows)).astype(np.intp), axis=0)
+    )
 
 
 def _sample_runs(values: NDArray[Any]) -> NDArray[Any]:

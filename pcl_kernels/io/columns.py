@@ -18,8 +18,11 @@ class Table(NamedTuple):
     rows: HostArray
     columns: tuple[str, ...]
 
-    def to_cloud(self) -> Cloud:
-        return Cloud(self.rows[:, :3], dict(zip(self.columns[3:], self.rows.T[3:], strict=True)))
+
+def as_cloud(contents: Table | Cloud) -> Cloud:
+    if isinstance(contents, Cloud):
+        return contents
+    return Cloud(contents.rows[:, :3], dict(zip(contents.columns[3:], contents.rows.T[3:], strict=True)))
 
 
 def from_rows(rows: HostArray, names: tuple[str, ...]) -> Table | Cloud:
@@ -28,10 +31,18 @@ def from_rows(rows: HostArray, names: tuple[str, ...]) -> Table | Cloud:
     return Table(rows.astype(np.promote_types(rows.dtype, np.float32), copy=False), names)
 
 
+def from_records(records: HostArray, names: Sequence[str] | None = None) -> Table | Cloud:
+    """A structured array, which is not copied if its fields are floats of one type."""
+    keys = records.dtype.names or ()
+    first = records.dtype[0]
+    if first.kind == "f" and records.dtype == [(key, first) for key in keys] and records.flags.c_contiguous:
+        return from_rows(records.view(first).reshape(-1, len(keys)), tuple(standard_names(names or keys)))
+    return from_columns(names or keys, [records.reshape(-1)[key] for key in keys])
+
+
 def from_columns(
     names: Sequence[str], columns: Sequence[HostArray], metadata: dict[str, Any] | None = None
 ) -> Cloud:
-    """A cloud whose fields have standard names, and are contiguous, writable and in native byte order."""
     named = dict(zip(standard_names(names), columns, strict=True))
     if not named.keys() >= set(AXES):
         raise ValueError(f"a point cloud needs columns x, y and z, but these are {list(names)}")
@@ -40,10 +51,15 @@ def from_columns(
         raise ValueError("x, y and z must each be one number a point")
     narrow = all(axis.dtype.kind == "f" and axis.itemsize <= 4 for axis in axes)
     xyz = np.stack(axes, axis=1, dtype=np.float32 if narrow else np.float64)
-    fields = {
-        name: np.require(field, field.dtype.newbyteorder("="), ["C", "W"]) for name, field in named.items()
+    return Cloud(xyz, named_fields(list(named), list(named.values())), metadata or {})
+
+
+def named_fields(names: Sequence[str], columns: Sequence[HostArray]) -> Columns:
+    """Fields under their standard names: contiguous, writable and in native byte order."""
+    return {
+        name: field.astype(field.dtype.newbyteorder("="), "C", copy=not field.flags.writeable)
+        for name, field in zip(standard_names(names), columns, strict=True)
     }
-    return Cloud(xyz, fields, metadata or {})
 
 
 def to_columns(cloud: Cloud) -> Columns:

@@ -1,6 +1,7 @@
 """Read and write a file in the format that its suffix names."""
 
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -14,7 +15,7 @@ from numpy.typing import DTypeLike
 from . import labels as label_files
 from .atomic import atomic_write
 from .cloud import Cloud
-from .columns import Table
+from .columns import Table, as_cloud
 from .names import AXES
 from .options import Options
 
@@ -137,17 +138,12 @@ def write(path: str | PathLike[str], cloud: Cloud, *, dtype: DTypeLike | None = 
 
 def read_contents(path: Path, options: Options) -> Table | Cloud:
     """A file of float rows comes back as they are, so that a dataset need not split and rejoin them."""
-    if path.is_dir():
+    if stat.S_ISDIR(path.stat().st_mode):  # this also makes a missing file one error in every format
         raise IsADirectoryError(f"{path} is a folder, not a point-cloud file")
     if path.suffix.lower() == label_files.SUFFIX:
         raise ValueError(f"{path}: a .label file has no points; read its scan with labels=True (--labels)")
-    path.stat()  # so that a missing file is the same error in every format
     with _naming(path, "read"):
         return _module_for(path).read(path, options)
-
-
-def as_cloud(contents: Table | Cloud) -> Cloud:
-    return contents.to_cloud() if isinstance(contents, Table) else contents
 
 
 def _module_for(path: Path) -> ModuleType:

@@ -1,17 +1,28 @@
 """NumPy's `.npy` and `.npz` files. Nothing is unpickled."""
 
+import io
 import json
 import math
 import zipfile
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from .._types import HostArray
 from . import metadata, records
 from .cloud import Cloud
-from .columns import Columns, Table, from_columns, from_rows, to_columns, to_records
+from .columns import (
+    Columns,
+    Table,
+    as_cloud,
+    from_columns,
+    from_records,
+    from_rows,
+    named_fields,
+    to_columns,
+    to_records,
+)
 from .names import AXES, default_names
 from .options import Options
 
@@ -25,6 +36,7 @@ POINTS_KEYS = (
     "vertices",
 )  # the first found holds the points
 MAX_DEFLATE_RATIO = 1032
+ARCHIVE_STEP = 1 << 18  # bytes; zipfile copies what it reads, so the copy should fit in the cache
 
 
 def read(path: Path, options: Options) -> Table | Cloud:
@@ -43,21 +55,24 @@ def read(path: Path, options: Options) -> Table | Cloud:
     return _from_arrays(arrays, options)
 
 
-def _load(file: IO[bytes], size: int) -> HostArray:
+def _load(file: Any, size: int) -> HostArray:
     first = np.lib.format.read_magic(file) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
-        file
-    )
+    read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read_header(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which could run code when read; save plain arrays")
     records.require("bytes", math.prod(shape) * dtype.itemsize, size - file.tell())
-    file.seek(0)
-    return np.lib.format.read_array(file)
+    array = np.empty(math.prod(shape), dtype)
+    data = array.view(np.uint8)
+    step = len(data) if isinstance(file, io.BufferedReader) else ARCHIVE_STEP
+    found = sum(file.readinto(data[start : start + step]) for start in range(0, len(data), max(step, 1)))
+    records.require("bytes", len(data), found)
+    return array.reshape(shape, order="F" if fortran else "C")
 
 
 def _from_array(array: HostArray, options: Options) -> Table | Cloud:
     if array.dtype.names:
-        return from_columns(array.dtype.names, [array.reshape(-1)[name] for name in array.dtype.names])
+        return from_records(array)
     if array.ndim != 2 or array.shape[1] < 3:
         raise ValueError(f"the points must have shape (N, 3 or more), not {array.shape}")
     rows, width = array.shape
@@ -74,19 +89,22 @@ def _from_arrays(arrays: Columns, options: Options) -> Table | Cloud:
     stored = json.loads(arrays.pop(metadata.KEY).item()) if metadata.KEY in arrays else {}
     keys = {key.lower(): key for key in arrays}
     if keys.keys() >= set(AXES):
-        columns = {axis: arrays.pop(keys[axis]) for axis in AXES}
+        points: Table | Cloud = from_columns(AXES, [arrays.pop(keys[axis]) for axis in AXES])
     else:
         tables = [key for key, array in arrays.items() if array.dtype.names or array.ndim == 2]
         chosen = [keys[key] for key in POINTS_KEYS if key in keys][:1] or tables
         if len(chosen) != 1:
             raise ValueError(f"cannot tell which of {list(arrays)} holds the points; name that one xyz")
-        points = _from_array(arrays.pop(chosen[0]), Options() if chosen[0] == "xyz" else options)
-        if not arrays and not stored:
-            return points
-        columns = to_columns(points.to_cloud() if isinstance(points, Table) else points)
-    fields = {key: array for key, array in arrays.items() if array.shape[:1] == columns["x"].shape}
+        array = arrays.pop(chosen[0])
+        points = _from_array(array, Options() if chosen[0] == "xyz" and array.shape[1:] == (3,) else options)
+    if not arrays and not stored:
+        return points
+    cloud = as_cloud(points)
+    fields = {key: array for key, array in arrays.items() if array.shape[:1] == (len(cloud),)}
     stored |= {key: array for key, array in arrays.items() if key not in fields}
-    return from_columns([*columns, *fields], [*columns.values(), *fields.values()], stored)
+    return Cloud(
+        cloud.xyz, named_fields([*cloud.fields, *fields], [*cloud.fields.values(), *fields.values()]), stored
+    )
 
 
 def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:

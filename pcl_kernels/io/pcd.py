@@ -3,6 +3,7 @@
 import itertools
 import math
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,7 @@ from pypcd4.pypcd4 import Encoding, MetaData, _parse_pc_data
 from .._types import HostArray
 from . import records
 from .cloud import Cloud
-from .columns import Columns, from_columns, plain_numbers, to_columns, to_records
+from .columns import Columns, as_cloud, from_columns, from_records, plain_numbers, to_columns, to_records
 from .names import COLOURS, distinct, header_names
 from .options import Options
 
@@ -26,7 +27,11 @@ SHIFTS = {"alpha": 24, "red": 16, "green": 8, "blue": 0}
 def read(path: Path, options: Options) -> Cloud:
     with path.open("rb") as file:
         header = _read_header(file)
-        values = _read_values(file, header)
+        rows = _read_rows(file, header)
+    metadata = {"width": header.width, "height": header.height, "viewpoint": list(header.viewpoint)}
+    if max(header.count) == 1 and {PADDING, *PACKED}.isdisjoint(map(str.lower, header.fields)):
+        return replace(as_cloud(from_records(rows, header.fields)), metadata=metadata)
+    values = [rows[name] for name in rows.dtype.names or ()]
     names: list[str] = []
     columns: list[HostArray] = []
     for name, count in zip(header.fields, header.count, strict=True):
@@ -35,7 +40,6 @@ def read(path: Path, options: Options) -> Cloud:
             field = _unpacked(name, parts[0], header.fields) if count == 1 else {name: _joined(parts, header)}
             names += field.keys()
             columns += field.values()
-    metadata = {"width": header.width, "height": header.height, "viewpoint": list(header.viewpoint)}
     return from_columns(names, columns, metadata)
 
 
@@ -62,8 +66,8 @@ def _read_header(file: BinaryIO) -> MetaData:
     return header.derive(fields=tuple(names))
 
 
-def _read_values(file: BinaryIO, header: MetaData) -> list[HostArray]:
-    """One array for each of a point's numbers."""
+def _read_rows(file: BinaryIO, header: MetaData) -> HostArray:
+    """A structured array, with a field for each of a point's numbers."""
     numbered = header.derive(fields=tuple(f"field{index}" for index in range(len(header.fields))))
     dtype = numbered.build_dtype()
     if header.data == Encoding.ASCII:
@@ -78,7 +82,7 @@ def _read_values(file: BinaryIO, header: MetaData) -> list[HostArray]:
         records.require("points", header.points, unpacked // dtype.itemsize)
         file.seek(-8, 1)
         rows = _parse_pc_data(file, numbered)  # type: ignore[arg-type]
-    return [rows[name] for name in dtype.names or ()]
+    return rows
 
 
 def _joined(parts: list[HostArray], header: MetaData) -> HostArray:

@@ -14,14 +14,14 @@ from trimesh.exchange.ply import _inverse_dtypes, _parse_header
 from .._types import HostArray
 from . import records
 from .cloud import Cloud
-from .columns import flattened, from_columns, holds_exactly, plain_numbers, to_columns, to_records
+from .columns import Table, flattened, from_records, holds_exactly, plain_numbers, to_columns, to_records
 from .names import header_names
 from .options import Options
 
 LIST = ", ($LIST,)"  # what trimesh puts between the types of a list's length and of its items
 
 
-def read(path: Path, options: Options) -> Cloud:
+def read(path: Path, options: Options) -> Table | Cloud:
     with path.open("rb") as file:
         try:
             elements, is_ascii, _ = _parse_header(file)
@@ -35,8 +35,7 @@ def read(path: Path, options: Options) -> Cloud:
                 _skip(file, name, element, is_ascii, exactly=vertices is None)
     if vertices is None:
         raise ValueError("the file has no vertices")
-    names = vertices.dtype.names or ()
-    return from_columns(names, [vertices[name] for name in names])
+    return from_records(vertices)
 
 
 def _read_vertices(file: BinaryIO, element: dict[str, Any], is_ascii: bool) -> HostArray:

@@ -23,9 +23,7 @@ def read(path: Path, options: Options) -> Cloud:
         check_points(file, size, reader.header)
         points = _read_points(reader)
     header = reader.header
-    columns = {
-        name: np.asarray(points[name]) for name in (*AXES, *list(header.point_format.dimension_names)[3:])
-    }
+    columns = _unpack(points, header)
     _restore_exact_values(columns, header)
     metadata = {"scale": header.scales.tolist(), "offset": header.offsets.tolist(), LAS_HEADER: header}
     if crs := crs_of(header):
@@ -40,6 +38,21 @@ def _read_points(reader: Any) -> Any:
         if type(error).__name__ not in ("LazrsError", "PanicException"):  # the second cannot be imported
             raise
         raise ValueError(f"the compressed points are truncated or damaged ({error})") from None
+
+
+def _unpack(points: Any, header: Any) -> Columns:
+    """The values that ``points[name]`` gives. Each byte of flags is gathered once, for all its fields."""
+    columns = {axis: np.asarray(points[axis]) for axis in AXES}
+    packed = {
+        name: np.ascontiguousarray(points.array[name]) for name in dict(points.sub_fields_dict.values())
+    }
+    for name in list(header.point_format.dimension_names)[3:]:
+        if name in points.sub_fields_dict:
+            byte, field = points.sub_fields_dict[name]
+            columns[name] = (packed[byte] & field.mask) // (field.mask & -field.mask)
+        else:
+            columns[name] = np.asarray(points[name])
+    return columns
 
 
 def _restore_exact_values(columns: Columns, header: Any) -> None:

@@ -1,0 +1,65 @@
+# The public names. Each one's module is imported on first use.
+
+from . import compat as compat, dataset as dataset, io as io
+from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
+from .io import Cloud as Cloud, read as read, write as write
+from .ops.convolution import (
+    ConvGradients as ConvGradients,
+    sparse_conv as sparse_conv,
+    sparse_conv_backward as sparse_conv_backward,
+)
+from .ops.devoxelize import (
+    Corners as Corners,
+    sparse_devoxelize as sparse_devoxelize,
+    sparse_devoxelize_backward as sparse_devoxelize_backward,
+    trilinear_devoxelize as trilinear_devoxelize,
+    trilinear_devoxelize_backward as trilinear_devoxelize_backward,
+    trilinear_weights as trilinear_weights,
+)
+from .ops.edges import (
+    InvertedNeighbors as InvertedNeighbors,
+    KnnGradients as KnnGradients,
+    invert_neighbors as invert_neighbors,
+    knn_backward as knn_backward,
+)
+from .ops.grid import (
+    PRESETS as PRESETS,
+    grid_positions as grid_positions,
+    grid_shape as grid_shape,
+    to_dense as to_dense,
+    voxel_centers as voxel_centers,
+)
+from .ops.index import Index as Index
+from .ops.interpolation import interpolate as interpolate, interpolate_backward as interpolate_backward
+from .ops.kernel_maps import KernelMap as KernelMap, kernel_map as kernel_map, upsample_map as upsample_map
+from .ops.neighbors import (
+    NeighborList as NeighborList,
+    Neighbors as Neighbors,
+    knn as knn,
+    radius_count as radius_count,
+    radius_search as radius_search,
+)
+from .ops.pooling import sparse_pool as sparse_pool, sparse_pool_backward as sparse_pool_backward
+from .ops.ragged import (
+    Packed as Packed,
+    Padded as Padded,
+    batch_ids as batch_ids,
+    gather as gather,
+    pack as pack,
+    pad as pad,
+    segment_reduce as segment_reduce,
+)
+from .ops.sampling import Sample as Sample, farthest_point_sample as farthest_point_sample
+from .ops.voxels import (
+    Downsampled as Downsampled,
+    Dropped as Dropped,
+    VoxelMap as VoxelMap,
+    Voxels as Voxels,
+    voxel_downsample as voxel_downsample,
+    voxel_map as voxel_map,
+    voxel_reduce as voxel_reduce,
+    voxelize as voxelize,
+)
+from .sample import sample_scan as sample_scan
+
+__version__: str
