@@ -3,6 +3,7 @@
 from . import compat as compat, dataset as dataset, io as io
 from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
 from .io import Cloud as Cloud, read as read, write as write
+from .ops.clustering import dbscan as dbscan
 from .ops.convolution import (
     ConvGradients as ConvGradients,
     sparse_conv as sparse_conv,
@@ -22,6 +23,17 @@ from .ops.edges import (
     invert_neighbors as invert_neighbors,
     knn_backward as knn_backward,
 )
+from .ops.features import (
+    Normals as Normals,
+    ShapeFeatures as ShapeFeatures,
+    estimate_normals as estimate_normals,
+    shape_features as shape_features,
+)
+from .ops.filters import (
+    in_bounds as in_bounds,
+    radius_inliers as radius_inliers,
+    statistical_inliers as statistical_inliers,
+)
 from .ops.grid import (
     PRESETS as PRESETS,
     grid_positions as grid_positions,
@@ -39,7 +51,9 @@ from .ops.neighbors import (
     radius_count as radius_count,
     radius_search as radius_search,
 )
+from .ops.planes import Plane as Plane, fit_plane as fit_plane
 from .ops.pooling import sparse_pool as sparse_pool, sparse_pool_backward as sparse_pool_backward
+from .ops.projection import RangeImage as RangeImage, range_image as range_image, transform as transform
 from .ops.ragged import (
     Packed as Packed,
     Padded as Padded,

@@ -22,6 +22,8 @@ CURVE_AXES = 16  # the first axes, which alone make up the code
 MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted points fit in 63 bits
 MAX_NORM = 0  # stands for the norm inf
 
+JACOBI_SWEEPS = 4  # enough to diagonalise a symmetric 3 x 3 matrix to float64's precision
+
 
 class Grid(NamedTuple):
     """How a point finds its cell, and how a cell is packed into a 63-bit key."""

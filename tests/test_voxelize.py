@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from pcl_kernels.ops.voxels import voxelize_packed
+from pcl_kernels.dataset.contents import scan_arrays
 from tests import naive
 from tests.support import assert_same, each_golden, random_splits, real_scan
 
@@ -67,8 +67,12 @@ def test_every_cause_of_dropping_is_counted(backend):
 def test_the_packed_form_is_the_padded_form_without_padding(backend, rng, caps):
     points = awkward_cloud(rng, 900, 1.0, np.float32)
     expected = naive.voxelize(points, 1.0, BOX, **{"max_points": 900, **caps})
-    expected = dataclasses.replace(expected, points=pk.pack(expected.points, expected.counts).values)
-    assert_same(backend.run(voxelize_packed, points, 1.0, BOX, **caps), expected)
+    settings = {"voxel_size": 1.0, "bounds": BOX, "max_points": None, "max_voxels": None, **caps}
+    stored = scan_arrays(backend.put(points), None, settings)
+    assert_same(
+        backend.get((stored["points"], stored["coords"], stored["counts"])),
+        (pk.pack(expected.points, expected.counts).values, expected.coords, expected.counts),
+    )
 
 
 @pytest.mark.parametrize("name", pk.PRESETS)

@@ -5,18 +5,21 @@ The docstrings here are the contract for the primitives of the same names in ``_
 
 from .arrays import contiguous, finite_extent, free_memory, survey
 from .brute import compare_all
+from .components import find_components
 from .convolution import convolve, correlate, plan_convolution
 from .edges import edge_lengths, edge_slopes, invert_edges
+from .geometry import count_near_planes, mark_inside, mark_near_plane, move_points, project_points
 from .interpolation import blend_rows, find_corners, lower_corners, weigh_corners
 from .nearest import find_nearest
 from .pooling import route_maxima
 from .rows import gather_rows, pad_rows, segment_ids, take_segments
 from .sampling import sample_farthest
 from .segments import reduce_segments, segment_mode
+from .shapes import find_axes
 from .sites import find_neighbors, index_sites, invert_table
 from .sorting import group_rows
 from .spreading import spread_sites
-from .tree import build_tree
+from .tree import build_tree, split_queries
 from .voxels import fill_voxels, list_members, number_voxels
 from .within import count_within, list_within
 
@@ -27,10 +30,13 @@ __all__ = [
     "contiguous",
     "convolve",
     "correlate",
+    "count_near_planes",
     "count_within",
     "edge_lengths",
     "edge_slopes",
     "fill_voxels",
+    "find_axes",
+    "find_components",
     "find_corners",
     "find_nearest",
     "find_neighbors",
@@ -44,14 +50,19 @@ __all__ = [
     "list_members",
     "list_within",
     "lower_corners",
+    "mark_inside",
+    "mark_near_plane",
+    "move_points",
     "number_voxels",
     "pad_rows",
     "plan_convolution",
+    "project_points",
     "reduce_segments",
     "route_maxima",
     "sample_farthest",
     "segment_ids",
     "segment_mode",
+    "split_queries",
     "spread_sites",
     "survey",
     "take_segments",

@@ -45,6 +45,16 @@ def fetch_add(_: Any, pointer: Any, amount: Any) -> Any:
 
 
 @intrinsic
+def replace_if(_: Any, pointer: Any, expected: Any, value: Any) -> Any:
+    """Atomically put ``value`` at ``pointer`` if it holds ``expected``, and return whether it did."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*values, "seq_cst"), 1)
+
+    return types.boolean(pointer, pointer.dtype, pointer.dtype), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start loading ``array``'s element into the cache. Any position is harmless."""
 

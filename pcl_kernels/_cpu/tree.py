@@ -5,6 +5,7 @@ An entry is one of a node's eight slots, and stands for a run of the sorted poin
 pushed on a stack they come off in curve order. An unused slot is an empty leaf, in a box turned inside out.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from .curve import sort_along_curve
 from .distances import Boxes
 from .lanes import largest, mask_bits, smallest
 from .memory import pointer_into, widened
+from .parallel import thread_count
 from .simd import lane_numbers, load, maximum, select, splat
 
 FANOUT = 8
+PART_PAIRS = 2**19  # for each thread, at most
 START, SIZE, CHILD, LOWEST_ROW = range(4)  # an entry's fields
 FIELDS = 4
 
@@ -221,6 +224,20 @@ def _build(coordinates: Array, rows: Array, heights: Array, splits: HostArray) -
 def worst_cost(tree: Tree) -> float:
     """The rough nanoseconds that a leaf of queries takes if the tree rules nothing out."""
     return float(LEAF_SIZE * tree.coordinates.size / 4)
+
+
+def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
+    """A tree's points as queries, in parts whose ``k`` neighbours each take little memory.
+
+    Each part numbers its queries from 0, and comes with their rows. It lasts until the next is asked for.
+    A backend may include missing points, and unused places whose row is -1.
+    """
+    numbers, step = np.empty_like(tree.rows), max(PART_PAIRS * thread_count() // (k * LEAF_SIZE), 1)
+    for first in range(0, len(tree.leaves), step):
+        leaves = tree.leaves[first : first + step]
+        start, end = tree.entries[leaves[0, 0], START], tree.entries[leaves[-1, 0], : SIZE + 1].sum()
+        numbers[start:end] = np.arange(end - start)
+        yield tree._replace(rows=numbers, leaves=leaves, missing=tree.missing[:0]), tree.rows[start:end]
 
 
 def build_tree(points: Array, splits: HostArray) -> Tree:

@@ -14,11 +14,16 @@ _SEARCH = np.dtype(
     [("norm", np.int64), ("take_root", np.int64), ("limit", np.float64), ("floor", np.float64)]
 )
 
-_source = Source("search.cu", "tree.cuh", "shortlist.cuh")
+_source = Source("search.cu", "tree.cuh", "shortlist.cuh", "walk.cuh")
 _find_nearest = _source.template("find_nearest", REALS_AND_PLAINNESS)
 _count_within = _source.template("count_within", REALS_AND_PLAINNESS)
 _list_within = _source.template("list_within", REALS_AND_PLAINNESS)
 _compare_all = Source("brute.cu", "tree.cuh", "shortlist.cuh", TILE=TILE).template("compare_all", REALS)
+
+_components = Source("components.cu", "tree.cuh", "shortlist.cuh", "walk.cuh")
+_join_neighbors = _components.template("join_neighbors", REALS)
+_join_flagged = _components.template("join_flagged", REALS)
+_name_components = _components.template("name_components", REALS)
 
 
 def _run(kernels: dict[Any, Kernel], tree: Tree, queries: Tree, search: Search, *arguments: Any) -> None:
@@ -56,6 +61,16 @@ def list_within(
     results = _results(tree, total)
     _run(_list_within, tree, queries, search, row_splits, *results)
     return results
+
+
+def find_components(tree: Tree, search: Search) -> Array:
+    dtype, slots = tree.coordinates.dtype, tree.rows.size
+    parents, names = cupy.arange(tree.total_rows, dtype=np.int32), cupy.empty(tree.total_rows, np.int32)
+    flags = cupy.zeros_like(tree.lowest_rows)
+    _join_neighbors[dtype](slots * LEAF_SIZE, tree.struct, np.array([tuple(search)], _SEARCH), parents, flags)
+    _join_flagged[dtype](slots, tree.struct, parents, flags)
+    _name_components[dtype](slots, tree.struct, parents, names)
+    return names
 
 
 def compare_all(

@@ -1,6 +1,7 @@
 """Build the search tree that ``tree.cuh`` describes."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cupy
@@ -12,6 +13,7 @@ from .rows import gather_rows, segment_ids
 from .sorting import group_rows
 
 REALS_AND_PLAINNESS = list(itertools.product(REALS, (True, False)))
+PART_PAIRS = 2**24  # enough queries to fill a GPU many times over
 _NO_ROW = np.zeros((), np.int32)
 
 _source = Source("curve.cu", "tree.cuh")
@@ -81,6 +83,19 @@ def lay_out(points: Array, splits: HostArray, order: Array | None = None) -> Tre
         rows.size, points, dimensions, order, both[0], both[1], len(sizes), coordinates, rows
     )
     return Tree(coordinates, rows, None, None, both[1], None, sizes, len(points))
+
+
+def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
+    step = max(PART_PAIRS // (k * LEAF_SIZE), 1)
+    for first in range(0, len(tree.rows), step):
+        rows, leaf_splits = tree.rows[first : first + step], tree.leaf_splits
+        part = tree._replace(
+            coordinates=tree.coordinates[first : first + step],
+            rows=cupy.arange(rows.size, dtype=np.int32).reshape(rows.shape),
+            leaf_splits=leaf_splits - first if first else leaf_splits,
+            total_rows=rows.size,
+        )
+        yield part, rows.reshape(-1)
 
 
 def build_tree(points: Array, splits: HostArray) -> Tree:

@@ -6,12 +6,14 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
+from .._repr import summarised
 from .._types import Array
 from ..ops.devoxelize import trilinear_weights
 from ..ops.edges import invert_neighbors
 from ..ops.interpolation import interpolate, interpolate_backward
 
 
+@summarised
 class InvertedList(NamedTuple):
     """What Open3D's ``invert_neighbors_list`` returns."""
 

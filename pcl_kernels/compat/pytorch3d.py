@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
+from .._repr import summarised
 from .._types import Array, Search
 from ..ops._search import check_search, match_precision, nearest
 from ..ops.edges import knn_backward
@@ -13,6 +14,7 @@ from ..ops.sampling import farthest_point_sample
 from ._padded import PaddedClouds
 
 
+@summarised
 class KNN(NamedTuple):
     """``dists`` and ``idx`` are (N, P1, K), and ``knn`` is (N, P1, K, D) or None."""
 

@@ -1,6 +1,7 @@
 """The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def check_points(backend: Backend, points: Array, splits: Array | None, all_colu
     """The arguments ``points`` and ``splits``."""
     points = checks.coordinates(backend, "points", points, all_columns)
     return Batch(backend.kernels, points, checks.splits("splits", splits, len(points)))
+
+
+def check_cloud(backend: Backend, points: Array, splits: Array | None) -> Batch:
+    """The same, for a function that takes the first three columns."""
+    return check_points(backend, checks.points(backend, "points", points)[:, :3], splits, False)
 
 
 def check_queries(
@@ -123,6 +129,16 @@ def nearest(
     else:
         found = backend.kernels.find_nearest(batch.tree, queries.tree, search, k, None, count * k)
     return found[0].reshape(count, k), found[1].reshape(count, k)
+
+
+def neighborhoods(
+    backend: Backend, batch: Batch, search: Search, k: int
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Some rows at a time, with the indices and distances of their nearest points. See ``split_queries``."""
+    k = min(k, int(batch.tree.sizes.max(initial=0)))
+    for queries, rows in backend.kernels.split_queries(batch.tree, k) if k else ():
+        indices, distances = backend.kernels.find_nearest(batch.tree, queries, search, k, None, len(rows) * k)
+        yield rows, indices.reshape(-1, k), distances.reshape(-1, k)
 
 
 def within(

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend
+from .._repr import summarised
 from .._types import Array
 from ._reduce import reduce_rows, widen_half
 from ._tables import Links
@@ -15,6 +16,7 @@ from .kernel_maps import KernelMap, check_rows, open_map
 BIAS_ROWS = 4096  # the bias's gradient is summed in parts of this many rows, which threads can share
 
 
+@summarised
 class ConvGradients(NamedTuple):
     """The gradients with respect to the ``features``, the ``weights`` and the ``bias``, in their shapes."""
 

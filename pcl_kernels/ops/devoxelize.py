@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
+from .._repr import summarised
 from .._types import MAX_ROWS, Array
 from ._tables import index_distinct
 from .interpolation import blend, blend_backward
@@ -15,6 +16,7 @@ from .interpolation import blend, blend_backward
 _CORNER_OFFSETS = np.indices((2, 2, 2)).reshape(3, -1).T.copy()
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class Corners:
     """The cells around each position, as `interpolate` takes them. Corner ``4 dx + 2 dy + dz`` is a column.

@@ -7,10 +7,12 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import backend_for
+from .._repr import summarised
 from .._types import MAX_ROWS, SUM, Array
 from ._search import check_points, check_queries, check_search
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class InvertedNeighbors:
     """The queries that named point ``p`` are ``indices[row_splits[p]:row_splits[p + 1]]``, in order.
@@ -27,6 +29,7 @@ class InvertedNeighbors:
     attributes: Array | None
 
 
+@summarised
 class KnnGradients(NamedTuple):
     """The gradients with respect to the ``points``, (N, D), and to the ``queries``, (Q, D)."""
 

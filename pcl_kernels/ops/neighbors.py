@@ -7,10 +7,12 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import backend_for, to_host
+from .._repr import summarised
 from .._types import MAX_ROWS, Array
 from ._search import check_points, check_queries, check_search, nearest, within
 
 
+@summarised
 class Neighbors(NamedTuple):
     """Each query's (Q, k) int32 ``indices`` and ``distances``, nearest first, padded with -1 and inf."""
 
@@ -18,6 +20,7 @@ class Neighbors(NamedTuple):
     distances: Array
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class NeighborList:
     """Query ``q``'s neighbours are ``indices[row_splits[q]:row_splits[q + 1]]``.

@@ -8,10 +8,12 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
+from .._repr import summarised
 from .._types import MAX_ROWS, Array, HostArray
 from ._reduce import ARITHMETIC, reduce_rows
 
 
+@summarised
 class Packed(NamedTuple):
     """Rows end to end: cloud ``b`` is ``values[splits[b]:splits[b + 1]]``."""
 
@@ -19,6 +21,7 @@ class Packed(NamedTuple):
     splits: HostArray
 
 
+@summarised
 class Padded(NamedTuple):
     """Clouds as (B, width, ...) ``values``, with their int64 ``lengths`` before any cut."""
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import backend_for
+from .._repr import summarised
 from .._types import Array, HostArray
 from ._search import check_points
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Rows chosen from each cloud.

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
+from .._repr import summarised
 from .._types import MAX_ROWS, Array, HostArray, Numbering
 from ._cells import GridTooLargeError, plan_grid
 from ._reduce import REDUCTIONS, majority, reduce_rows
@@ -28,6 +29,7 @@ class Dropped:
         )
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class Voxels:
     """The result of `voxelize`.
@@ -52,6 +54,7 @@ class Voxels:
     dropped: Dropped
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class VoxelMap:
     """The result of `voxel_map`.
@@ -105,6 +108,7 @@ class VoxelMap:
             return backend.give(backend.kernels.gather_rows(values, voxels, fill_row))
 
 
+@summarised
 @dataclass(frozen=True, eq=False)
 class Downsampled:
     """The result of `voxel_downsample`.

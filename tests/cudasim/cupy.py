@@ -12,7 +12,7 @@ _CREATION = "array asarray asnumpy arange empty zeros ones full empty_like zeros
 _FUNCTIONS = """
     ascontiguousarray broadcast_to concatenate copyto stack take where
     abs clip floor isfinite isnan maximum minimum sqrt
-    all any count_nonzero cumsum diff max min sum
+    all any count_nonzero cumsum diff max min searchsorted sum
 """
 _WAITING_FUNCTIONS = "bincount flatnonzero nonzero repeat unique"
 _TYPES = "dtype bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"

@@ -49,6 +49,7 @@ inline double __dadd_rn(double left, double right) { return left + right; }
 inline double __dsub_rn(double left, double right) { return left - right; }
 inline double __dmul_rn(double left, double right) { return left * right; }
 inline double __ddiv_rn(double left, double right) { return left / right; }
+inline double atan2(double y, double x) { return __builtin_atan2(y, x); }
 inline double __dsqrt_rn(double value) { return __builtin_sqrt(value); }
 
 // Each macro defines `namef(float)`, `name(float)` and `name(double)`.

@@ -1,0 +1,108 @@
+// The traversal of the tree. A warp serves each query: its lanes test a node's 32 boxes, or a leaf's 32 points.
+
+constexpr int MAX_LEVELS = 7;  // enough for 2^31 leaves
+
+struct Search {
+  i64 norm, take_root;
+  double limit, floor;
+};
+
+// The query in a slot of the queries' own tree. The warps of a block are close in space, and share a cache.
+template <class Real, bool PLAIN>
+struct Query : Probe<Real, PLAIN> {
+  using Bits = BitsOf<Real>;
+  i64 cloud;
+  int row;
+  Bits limit, floor;
+
+  __device__ Query(const Tree<Real>& queries, i64 slot, const Search& search)
+      : Probe<Real, PLAIN>(queries.coordinates + slot / WARP * queries.dimensions * WARP + slot % WARP, WARP,
+                           queries.dimensions, search.norm),
+        cloud(segment_of(queries.leaf_splits, queries.clouds, slot / WARP)),
+        row(queries.rows[slot]),
+        limit(bits_of(exact::convert<Real>(search.limit))),
+        floor(bits_of(exact::convert<Real>(search.floor))) {}
+
+  __device__ bool is_missing() const { return isnan(*this->first); }
+  __device__ Neighbor<Bits> candidate(const Tree<Real>& tree, i64 leaf) const {
+    return {max(this->to_point(tree, leaf), floor), u32(tree.rows[leaf * WARP + lane_number()])};
+  }
+};
+
+// The last is curve order too, but a lane offers its entry to `take_whole(entry, first slot, end slot)` if all
+// of that is within the limit. One that is taken is not visited.
+enum Order { NEAREST_FIRST, CURVE_ORDER, WHOLE_ENTRIES };
+
+struct TakeNone {};
+
+// The traversal. For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
+template <class Real, bool PLAIN, Order ORDER, class Take = TakeNone>
+struct Walk {
+  using Bits = BitsOf<Real>;
+  static constexpr Bits VISITED = ~Bits(0);
+
+  const Tree<Real>& tree;
+  const Query<Real, PLAIN>& query;
+  Take take_whole;
+  Bits (*pending)[BLOCK];
+  int first_leaf, last_leaf, size;
+  int level = 0, top = 0, node = 0;
+  int first_node = 0;  // of this level
+
+  __device__ Walk(const Tree<Real>& tree, const Query<Real, PLAIN>& query, Take take_whole = {})
+      : tree(tree), query(query), take_whole(take_whole) {
+    __shared__ Bits distances[MAX_LEVELS][BLOCK];
+    pending = distances;
+    size = query.is_missing() ? 0 : tree.sizes[query.cloud];
+    first_leaf = tree.leaf_splits[query.cloud], last_leaf = first_leaf + nodes_for(size) - 1;
+    while (size && above(first_leaf, level + 1) != above(last_leaf, level + 1)) {
+      first_node += nodes_at(level++);
+    }
+    top = level, node = above(first_leaf, level + 1);
+    enter();
+  }
+
+  __device__ static int above(i64 leaf, int levels) { return leaf >> 5 * levels; }
+  __device__ int nodes_at(int at) const { return above(tree.leaves - 1, at + 1) + 1; }
+
+  __device__ void enter() {
+    const i64 entry = i64(node) * WARP + lane_number();
+    Bits distance = VISITED;
+    if (size && entry >= above(first_leaf, level) && entry <= above(last_leaf, level)) {
+      distance = max(query.to_box(tree, first_node + node), query.floor);
+      if constexpr (ORDER == WHOLE_ENTRIES) {
+        const i64 span = i64(WARP) << 5 * level;
+        if (query.template to_box<true>(tree, first_node + node) <= query.limit &&
+            take_whole(i64(first_node) * WARP + entry, entry * span, (entry + 1) * span)) {
+          distance = VISITED;
+        }
+      }
+    }
+    pending[level][threadIdx.x] = distance;
+  }
+
+  // The next leaf that may hold a point before `bound`, which may tighten as the walk goes; or -1.
+  __device__ int next_leaf(Neighbor<Bits> bound) {
+    while (true) {
+      const Bits distance = pending[level][threadIdx.x];
+      const bool open = distance < bound.distance ||
+                        (distance == bound.distance &&
+                         u32(tree.lowest_rows[i64(first_node + node) * WARP + lane_number()]) <= bound.row);
+      const u32 lanes = __ballot_sync(ALL_LANES, open);
+      if (!lanes) {
+        if (level == top) return -1;
+        first_node += nodes_at(level++), node /= WARP;
+        continue;
+      }
+      int lane = __ffs(lanes) - 1;
+      if (ORDER == NEAREST_FIRST && lanes & (lanes - 1)) {
+        const u32 leading_bits = distance >> (8 * sizeof(Bits) - 32);
+        lane = ~warp_max(open ? ~(leading_bits / WARP * WARP + lane_number()) : 0) % WARP;
+      }
+      if (lane == lane_number()) pending[level][threadIdx.x] = VISITED;
+      if (level == 0) return node * WARP + lane;
+      first_node -= nodes_at(--level), node = node * WARP + lane;
+      enter();
+    }
+  }
+};

@@ -1,0 +1,142 @@
+"""Normals and other features of each point's neighbourhood."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import Backend, backend_for
+from .._repr import summarised
+from .._types import Array, HostArray
+from ._search import check_cloud, check_search, neighborhoods
+
+_UP = np.empty(0)  # stands for no viewpoint
+
+
+@summarised
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """The result of `estimate_normals`.
+
+    Attributes
+    ----------
+    normals : (N, 3)
+        Unit vectors.
+    curvature : (N,)
+        The smallest eigenvalue's share of the three: 0 on a plane, and 1/3 at most.
+    """
+
+    normals: Array
+    curvature: Array
+
+
+@summarised
+@dataclass(frozen=True, eq=False)
+class ShapeFeatures:
+    """The result of `shape_features`. Linearity, planarity and scattering add up to 1.
+
+    Attributes
+    ----------
+    eigenvalues : (N, 3)
+        Those of the neighbours' covariance, as a population: a >= b >= c.
+    linearity, planarity, scattering : (N,)
+        (a - b) / a, (b - c) / a and c / a.
+    verticality : (N,)
+        1 - abs(normal z): 0 on a floor, and 1 on a wall.
+    """
+
+    eigenvalues: Array
+    linearity: Array
+    planarity: Array
+    scattering: Array
+    verticality: Array
+
+
+def _principal_axes(
+    backend: Backend, points: Array, k: Any, radius: Any, viewpoint: HostArray, splits: Array | None
+) -> tuple[Array, Array]:
+    """The eigenvalues and normals."""
+    batch, k = check_cloud(backend, points, splits), checks.integer("k", k, minimum=3)
+    search = check_search(2, True, math.inf if radius is None else radius, batch.points.dtype)
+    eigenvalues, normals = (backend.xp.full(batch.points.shape, np.nan, batch.points.dtype) for _ in range(2))
+    for rows, indices, _ in neighborhoods(backend, batch, search, k):
+        backend.kernels.find_axes(batch.points, indices, rows, viewpoint, eigenvalues, normals)
+    return eigenvalues, normals
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def estimate_normals(
+    points: Array,
+    k: int = 30,
+    *,
+    radius: float | None = None,
+    viewpoint: Any = None,
+    splits: Array | None = None,
+) -> Normals:
+    """The direction in which each point's neighbours spread least.
+
+    A normal is NaN where there are fewer than three neighbours, or they all coincide. Where they lie on a
+    line, it is some unit vector across that line.
+
+    Parameters
+    ----------
+    points : (N, 3 or more)
+    k : int
+        The neighbours, counting the point itself. At least 3.
+    radius : float, optional
+        Leave out those of them that are farther than this.
+    viewpoint : three floats, optional
+        Normals face this place, such as the sensor's. Without it they face up.
+    splits : (B + 1,) integers, optional
+
+    Returns
+    -------
+    Normals
+
+    Examples
+    --------
+    >>> wall = [[5, 0, 0], [5, 1, 0], [5, 0, 1], [5, 1, 1]]
+    >>> estimate_normals(wall, viewpoint=(0, 0, 0)).normals[0].tolist()
+    [-1.0, 0.0, 0.0]
+    """
+    eye = (
+        _UP
+        if viewpoint is None
+        else np.array(checks.numbers("viewpoint", viewpoint, (3,), "x, y and z"), float)
+    )
+    with backend_for(points=points) as backend:
+        eigenvalues, normals = _principal_axes(backend, points, k, radius, eye, splits)
+        a, b, c = eigenvalues.T
+        return Normals(backend.give(normals), backend.give(c / (a + b + c)))
+
+
+@np.errstate(invalid="ignore")
+def shape_features(
+    points: Array, k: int = 30, *, radius: float | None = None, splits: Array | None = None
+) -> ShapeFeatures:
+    """How much each point's neighbours resemble a line, a plane or a ball.
+
+    Every feature is NaN where `estimate_normals` gives NaN, except that coincident points have eigenvalues 0.
+
+    Parameters
+    ----------
+    points, k, radius, splits
+        As in `estimate_normals`.
+
+    Returns
+    -------
+    ShapeFeatures
+
+    Examples
+    --------
+    >>> features = shape_features([[0, 0, 0], [0, 0, 1], [0, 0, 2]])
+    >>> features.linearity.tolist(), features.verticality.tolist()
+    ([1.0, 1.0, 1.0], [1.0, 1.0, 1.0])
+    """
+    with backend_for(points=points) as backend:
+        eigenvalues, normals = _principal_axes(backend, points, k, radius, _UP, splits)
+        a, b, c = eigenvalues.T
+        verticality = backend.xp.maximum(1 - normals[:, 2], 0)
+        return ShapeFeatures(*map(backend.give, (eigenvalues, (a - b) / a, (b - c) / a, c / a, verticality)))
