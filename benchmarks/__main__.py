@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from . import convolution, devoxelize, edges, neighbors, ragged, readers, sampling, voxels
+from . import convolution, devoxelize, edges, neighbors, preprocessing, ragged, readers, sampling, voxels
 from .clouds import Clouds
 from .harness import Gpu, Host, Job, print_table
 
@@ -31,6 +31,7 @@ def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
         sampling.jobs(clouds),
         convolution.jobs(clouds, np),
         devoxelize.jobs(clouds, np),
+        preprocessing.jobs(clouds),
         readers.jobs(clouds),
     )
 

@@ -15,7 +15,7 @@ def summarised(kind: Result) -> Result:
 
 
 def _summary(result: Any) -> str:
-    fields = result._asdict() if isinstance(result, tuple) else vars(result)
+    fields = result._asdict() if hasattr(result, "_asdict") else vars(result)
     parts = (f"{name}={_describe(value)}" for name, value in fields.items())
     return f"{type(result).__name__}({', '.join(parts)})"
 

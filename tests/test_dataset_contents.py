@@ -99,12 +99,26 @@ def test_columns_are_matched_by_name_and_never_rounded(tmp_path):
 
 
 def test_poses_and_notes_among_scans_are_passed_over_and_listed(tmp_path, labelled):
-    np.savetxt(tmp_path / "in/poses.txt", np.random.default_rng(0).random((9, 12)))
+    others = ["README.txt", "boxes/0.npy", "poses.txt", "velodyne/lidar.npy", "velodyne/lidar.txt"]
+    (tmp_path / "in/boxes").mkdir()
     (tmp_path / "in/README.txt").write_text("Three scans.")
+    np.save(tmp_path / "in/boxes/0.npy", np.ones((50, 7)))
+    np.savetxt(tmp_path / "in/poses.txt", np.ones((9, 12)))
+    np.save(tmp_path / "in/velodyne/lidar.npy", np.eye(4))
+    np.savetxt(tmp_path / "in/velodyne/lidar.txt", np.eye(4))
+    pk.write(tmp_path / "in/a_map.ply", pk.Cloud(np.ones((9, 3))))
     report = pk.voxelize_dataset(tmp_path / "in", tmp_path / "out", **SETTINGS)
-    assert (report.scans, report.failed) == (3, ())
-    assert report.ignored == (str(tmp_path / "in/README.txt"), str(tmp_path / "in/poses.txt"))
+    assert (report.scans, [failure.source for failure in report.failed]) == (3, ["a_map.ply"])
+    assert report.ignored == tuple(str(tmp_path / "in" / name) for name in others)
     assert len(make(tmp_path, "some", pattern="velodyne/[01].bin")) == 2
+
+
+def test_a_damaged_text_scan_fails_and_is_not_passed_over(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, text in {"1.csv": "x,y,z\n1,2,3\n", "2.csv": "\0\0", "README.txt": "Two scans."}.items():
+        (tmp_path / "in" / name).write_text(text)
+    report = pk.voxelize_dataset(tmp_path / "in", tmp_path / "out", voxel_size=1)
+    assert (report.scans, report.failed[0].source, len(report.ignored)) == (1, "2.csv", 1)
 
 
 @pytest.mark.parametrize("out", ["in", "in/out"])

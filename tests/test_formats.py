@@ -149,7 +149,9 @@ def test_text_fields_are_kept_where_a_format_can(tmp_path, suffix):
     assert_holds(pk.read(saved(tmp_path / f"a{suffix}", cloud)), cloud.xyz, cloud.fields)
 
 
-@pytest.mark.parametrize(("suffix", "text"), [(".ply", "oak"), (".las", "oak"), (".csv", "=1+1")])
+@pytest.mark.parametrize(
+    ("suffix", "text"), [(".ply", "oak"), (".las", "oak"), (".csv", "=1+1"), (".csv", "007")]
+)
 def test_text_that_a_format_cannot_hold_safely_is_refused(tmp_path, suffix, text):
     with pytest.raises(ValueError, match=r"'note'.*\.parquet"):
         pk.write(tmp_path / f"a{suffix}", pk.Cloud([[1.0, 2, 3]], {"note": [text]}))
@@ -175,6 +177,7 @@ def las_with_extras(rng, path):
     header = laspy.LasHeader(version="1.2", point_format=3)
     header.scales, header.offsets = np.array([0.001, 0.002, 0.0005]), np.array(UTM, float)
     header.add_extra_dim(laspy.ExtraBytesParams("Pulse width", "u2", "ns", offsets=[1.0], scales=[0.1]))
+    header.add_extra_dim(laspy.ExtraBytesParams("Ring", "i2", offsets=[0.0], scales=[0.5]))
     header.vlrs.append(laspy.VLR("someone", 7, "notes", b"kept"))
     las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(50, header=header))
     las.points.array.view(np.uint8)[:] = rng.integers(0, 100, las.points.array.nbytes)
@@ -294,6 +297,18 @@ def test_a_ply_mesh_of_triangles_and_quads_gives_its_vertices(tmp_path, order):
             pk.read(tmp_path / "a.ply")
 
 
+def test_a_ply_header_with_odd_lines_is_read_right_or_refused(tmp_path):
+    lines = [b"ply", b"format binary_little_endian 1.0", b"comment caf\xe9", b"", b"element vertex 2"]
+    lines += [b"property float " + name for name in (b"x", b"y", b"z", b"Return Number")]
+    data = b"\n".join([*lines, b"end_header", np.arange(8, dtype="<f4").tobytes()])
+    (tmp_path / "a.ply").write_bytes(data)
+    assert_holds(pk.read(tmp_path / "a.ply"), [[0, 1, 2], [4, 5, 6]], {"return_number": [3, 7]})
+    for old, new, message in [(b"Return Number", b"z", "twice"), (b"vertex 2", b"vertex 1", "longer")]:
+        (tmp_path / "a.ply").write_bytes(data.replace(old, new))
+        with pytest.raises(ValueError, match=message):
+            pk.read(tmp_path / "a.ply")
+
+
 def test_trimesh_reads_our_ply(rng, tmp_path):
     cloud = random_cloud(rng)
     loaded = load_ply(io.BytesIO(saved(tmp_path / "a.ply", cloud).read_bytes()))
@@ -305,6 +320,7 @@ def test_trimesh_reads_our_ply(rng, tmp_path):
     [
         ({"anything": [[1, 2, 3, 4]]}, {"intensity": [4]}),
         ({"normals": [[0, 0, 1]], "Points": [[1, 2, 3]], "pose": np.eye(4)}, {"normals": [[0, 0, 1]]}),
+        ({"pos": [[1, 2, 3]], "y": [7]}, {"field_y": [7]}),
         ({"X": [1], "Y": [2], "Z": [3], "ring": [9]}, {"ring": [9]}),
     ],
 )
@@ -381,8 +397,9 @@ def test_real_las_files_convert_to_laz_unchanged(tmp_path, name):
     cloud = pk.read(REAL_DATA / name)
     path = saved(tmp_path / "a.laz", cloud)
     assert laspy.read(path).points == laspy.read(REAL_DATA / name).points
-    for key in ("crs", "scale", "offset"):
-        assert pk.read(path).metadata[key] == cloud.metadata[key]
+    by_way_of_npz = saved(tmp_path / "b.laz", pk.read(saved(tmp_path / "b.npz", cloud)))
+    for key in ("crs", "scale", "offset", "standard_gps_time"):
+        assert pk.read(by_way_of_npz).metadata[key] == pk.read(path).metadata[key] == cloud.metadata[key]
 
 
 @needs_data

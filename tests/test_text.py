@@ -38,6 +38,8 @@ SAME_AS_CLEAN = {
     "closing delimiters": CLEAN.replace("\n", ",\n"),
     "closing delimiters below the header": "x,y,z,intensity\n" + BODY.replace("\n", ",\n"),
     "survey names": "Easting (m),Northing (m),Elevation [m],Intensity\n" + BODY,
+    "units between spaces": "X (m) Y (m) Z (m) Intensity\n" + BODY.replace(",", " "),
+    "a row of units": "x,y,z,intensity\nm,m,m,count\n" + BODY,
     "other order": "intensity,z,y,x\n" + "".join(",".join(map(str, row[::-1])) + "\n" for row in ROWS),
 }
 
@@ -52,10 +54,16 @@ REFUSED = {
     "two decimal marks": (CLEAN.replace(",", ";").replace("5.5", "5,5"), "decimal mark"),
     "thousands or decimals": ("1,234\t5,678\t9,012\n", "decimals or thousands"),
     "no axes": ("lat,lon,height,i\n" + BODY, r"lat, lon.*--columns"),
-    "too few names": ("x,y,z\n1,2,3,4,5\n", "3 names"),
+    "too few names": ("x,y,z\n1,2,3,4,5\n", "all 5 columns"),
     "one name short": ("x,y,z\n" + BODY, "--columns"),
     "point numbers": ("1,5.5,6,7\n2,5.5,6,8\n3,5.5,6,9\n", "counts the rows"),
     "pandas' column numbers": ("0,1,2,3\n" + BODY, "pandas"),
+    "pandas' default header": (",0,1,2\n0,1.5,2,3\n", "--columns"),
+    "other names, in a comment": ("# time lon lat alt\n" + BODY.replace(",", " "), "--columns"),
+    "other names, with spaces": ("Point ID Easting Northing Height\n" + BODY.replace(",", " "), "--columns"),
+    "other names, closing delimiters": ("p,a,b,c\n" + BODY.replace("\n", ",\n"), "--columns"),
+    "damaged row below the header": (CLEAN.replace("1.5,-2.25,3", "#REF!,#REF!,#REF!"), "line 2 has '#REF!'"),
+    "names like comments": ("name,x,y,z\n#1,1,2,3\nB,4,5,6\n", "line 2 could be a comment"),
     "prose": ("Dear all,\nthe scans are late.\n", "three numbers"),
 }
 
@@ -89,7 +97,7 @@ def test_columns_name_a_file_that_does_not_name_its_axes(tmp_path):
 
 
 def test_missing_values_are_nan_and_keep_their_rows(tmp_path):
-    cloud = read(tmp_path, "x,y,z,i\nnan,NaN,nan,1\n1,2,3,\n,,,4\n")
+    cloud = read(tmp_path, "x,y,z,i\nNA,NA,NA,1\n1,2,3,\n,,,4\n")
     nan = np.nan
     np.testing.assert_array_equal(cloud.array("i"), [[nan, nan, nan, 1], [1, 2, 3, nan], [nan, nan, nan, 4]])
 

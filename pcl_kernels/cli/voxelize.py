@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import re
 import sys
 import tempfile
@@ -100,6 +101,8 @@ def _client(address: str | None) -> Any:
         from distributed import Client
     except ImportError:
         raise ImportError("--scheduler needs Dask: install pcl-kernels with its dask extra") from None
+    for name in ("distributed", "tornado", "asyncio", "concurrent.futures"):  # a stopped run ends in one line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     return Client(address, set_as_default=False)
 
 
@@ -136,8 +139,8 @@ def _summarise(report: DatasetReport) -> None:
     if report.earlier_scans:
         print(f"The dataset also holds {counted(report.earlier_scans, 'scan')} from earlier runs.")
     if report.ignored:
-        files = counted(len(report.ignored), "text file")
-        print(printable(f"Passed over {files} with no points, such as {report.ignored[0]}."))
+        files = counted(len(report.ignored), "file")
+        print(printable(f"Passed over {files}, such as {report.ignored[0]}; --pattern picks scans by name."))
 
 
 def _conclude(report: DatasetReport) -> int:

@@ -1,5 +1,6 @@
 """Find the scans under the given files and folders, and name each one."""
 
+import collections
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,16 +12,19 @@ from .storage import is_stored_scan
 
 AnyPath = str | os.PathLike[str]
 
-# Datasets keep their poses, calibration, boxes and notes in such files too.
-SIDE_SUFFIXES = (".txt", ".csv")
+# Datasets keep their poses, calibration, boxes and notes in files of these formats too.
+TEXT_SUFFIXES = {".txt", ".csv"}
+GENERAL_SUFFIXES = {*TEXT_SUFFIXES, ".npy", ".npz", ".feather", ".parquet"}
+MATRIX_BYTES = 256  # a 4 x 4 array of float64 in a .npy file
 
 
 class Inputs(NamedTuple):
     scans: list[Scan]  # in order, named by their paths below the deepest folder that holds every input
-    ignored: list[str]  # text files that lie among scans of another format, and hold no points
+    ignored: list[str]  # files that were taken for something other than scans
 
 
-def find_inputs(inputs: AnyPath | Iterable[AnyPath], pattern: str | None) -> Inputs:
+def find_inputs(inputs: AnyPath | Iterable[AnyPath], pattern: str | None, known: set[str]) -> Inputs:
+    """A file that the dataset already has among its `known` origins is never ignored."""
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not isinstance(given, Iterable):
         raise TypeError(f"inputs must be a path or a list of paths, got {inputs!r}")
@@ -35,6 +39,7 @@ def find_inputs(inputs: AnyPath | Iterable[AnyPath], pattern: str | None) -> Inp
         files = _files_of(path, pattern)
         found.update(files)
         chosen.update(files if pattern else _without_side_files(files))
+    chosen.update(file for file in found if str(file) in known)
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     scans = (Scan(file.relative_to(root).as_posix(), str(file)) for file in chosen)
     return Inputs(sorted(scans, key=lambda scan: scan.source), sorted(map(str, found - chosen)))
@@ -77,11 +82,27 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
 
 
 def _without_side_files(files: list[Path]) -> list[Path]:
-    suffixes = {file.suffix.lower() for file in files}
-    if len(suffixes) == 1 or suffixes.isdisjoint(SIDE_SUFFIXES):
+    """Files of one suffix in one folder share a verdict, so that a damaged scan is not passed over."""
+    groups = collections.defaultdict(list)
+    for file in files:
+        groups[file.parent, file.suffix.lower()].append(file)
+    if len({suffix for _, suffix in groups}) == 1:
         return files
-    from ..io.text_layout import looks_like_points
+    scan_folders = {folder for folder, suffix in groups if suffix not in GENERAL_SUFFIXES}
 
-    return [
-        file for file in files if file.suffix.lower() not in SIDE_SUFFIXES or looks_like_points(file)
-    ] or files
+    def are_scans(folder: Path, suffix: str) -> bool:
+        if suffix not in GENERAL_SUFFIXES:
+            return True
+        return (not scan_folders or folder in scan_folders) and any(
+            map(_could_be_a_scan, groups[folder, suffix])
+        )
+
+    return [file for key, group in groups.items() if are_scans(*key) for file in group] or files
+
+
+def _could_be_a_scan(file: Path) -> bool:
+    if file.suffix.lower() not in TEXT_SUFFIXES:
+        return not file.exists() or file.stat().st_size > MATRIX_BYTES
+    from ..io.text.layout import looks_like_points
+
+    return looks_like_points(file)

@@ -58,6 +58,10 @@ class Manifest:
     failed: list[Failure] = field(default_factory=list)
     pending: list[PendingScan] = field(default_factory=list)
 
+    @property
+    def inputs(self) -> list[Scan]:
+        return [*self.scans, *self.pending, *self.failed]
+
     @classmethod
     def load(cls, folder: Path) -> Self:
         path = folder / MANIFEST

@@ -1,5 +1,6 @@
 """Everything that is decided, or refused, before a run writes to its folder."""
 
+import collections
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,7 +55,7 @@ def plan_run(job: Job, scans: list[Scan]) -> Plan:
 
 def _name_like(folder: Path, earlier: Manifest, scans: list[Scan]) -> list[Scan]:
     """All of a dataset's names start from one folder. That may move, if every stored scan moves with it."""
-    known = [*earlier.scans, *earlier.pending, *earlier.failed]
+    known = earlier.inputs
     if not known:
         return scans
     root = Path(known[0].origin).parents[known[0].source.count("/")]
@@ -69,9 +70,10 @@ def _name_like(folder: Path, earlier: Manifest, scans: list[Scan]) -> list[Scan]
 
 
 def _settle_columns(job: Job, scans: list[PendingScan]) -> dict[str, Any]:
-    """The first scan with points decides, unless the dataset has points. Raises if no scan can be used."""
+    """The first scan with points of the commonest format decides. Raises if no scan can be used."""
     errors, found = [], {}
-    for scan in scans:
+    formats = collections.Counter(Path(scan.source).suffix for scan in scans)
+    for scan in sorted(scans, key=lambda scan: -formats[Path(scan.source).suffix]):
         loaded = job.load(scan)
         if isinstance(loaded, Failure):
             errors.append(loaded.error)

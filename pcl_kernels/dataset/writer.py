@@ -44,7 +44,7 @@ class DatasetReport:
     unchanged : int
         How many of `scans` an earlier call had stored, and so needed no work.
     ignored : tuple of str
-        The ``.txt`` and ``.csv`` files among scans of another format that do not hold points.
+        The files that were taken for poses, calibration or notes. `pattern` overrides that.
     """
 
     out_dir: Path
@@ -147,10 +147,11 @@ def voxelize_dataset(
     )
     job = Job(absolute_path(out_dir, "out_dir"), settings, Options.check(columns, dtype), _gpu_named(device))
     executor, workers = executors.check_executor(executor), _check_workers(workers, job.gpu)
-    found = find_inputs(inputs, pattern)
+    is_new = not (job.folder / MANIFEST).exists()
+    known = [] if is_new else Manifest.load(job.folder).inputs  # also refuses a folder that is not ours
+    found = find_inputs(inputs, pattern, {scan.origin for scan in known})
 
     with contextlib.ExitStack() as stack:
-        is_new = not (job.folder / MANIFEST).exists()
         if not is_new:
             stack.enter_context(_sole_writer(job.folder))
         plan = plan_run(job, found.scans)
@@ -200,8 +201,6 @@ def _sole_writer(folder: Path, must_be_new: bool = False) -> Iterator[None]:
     import filelock
 
     busy = BlockingIOError(f"another process is writing {folder}; wait for it, or choose another folder")
-    if not must_be_new:
-        Manifest.load(folder)  # no lock file is left in a folder that is not ours
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / LOCK).acquire(timeout=0)
@@ -219,9 +218,7 @@ def _carry_out(
     """Mark the dataset unfinished, collect the results, and mark it whole."""
     folder, manifest = plan.job.folder, plan.manifest
     sources = [scan.source for scan in manifest.pending]
-    remove_partial_files(
-        folder, [scan.source for scan in [*manifest.pending, *manifest.scans, *manifest.failed]]
-    )
+    remove_partial_files(folder, [scan.source for scan in manifest.inputs])
     if sources:
         manifest.save(folder)
     for parent in {scan_file(source).rpartition("/")[0] for source in sources}:

@@ -49,7 +49,10 @@ def to_numpy(column: Any) -> HostArray:
         if len(widths) == 1:
             items = to_numpy(lists.flatten())
             return items.reshape(len(lists), int(widths[0]), *items.shape[1:])
-    return column.to_numpy(zero_copy_only=False)
+    values = column.to_numpy(zero_copy_only=False)
+    if pa.types.is_integer(column.type) and column.null_count and (abs(values) >= 2**53).any():
+        return np.array(column.to_pylist(), object)  # as floats they would be rounded
+    return values
 
 
 def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:

@@ -18,8 +18,8 @@ class Cloud:
     fields : dict of str to (N, ...) array
         Every other value that the points carry, in the file's order.
     metadata : dict
-        What the file says about the cloud as a whole: ``crs``, ``scale``, ``offset`` and ``las_header`` for
-        LAS; ``width``, ``height`` and ``viewpoint`` for PCD.
+        What the file says about the cloud as a whole: ``crs``, ``scale``, ``offset``, ``standard_gps_time``
+        and ``las_header`` for LAS; ``width``, ``height`` and ``viewpoint`` for PCD.
 
     Examples
     --------

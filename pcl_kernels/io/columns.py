@@ -57,7 +57,9 @@ def from_columns(
 def named_fields(names: Sequence[str], columns: Sequence[HostArray]) -> Columns:
     """Fields under their standard names: contiguous, writable and in native byte order."""
     return {
-        name: field.astype(field.dtype.newbyteorder("="), "C", copy=not field.flags.writeable)
+        f"field_{name}" if name.lower() in AXES else name: field.astype(
+            field.dtype.newbyteorder("="), "C", copy=not field.flags.writeable
+        )
         for name, field in zip(standard_names(names), columns, strict=True)
     }
 

@@ -20,4 +20,4 @@ def to_json(metadata: dict[str, Any]) -> str:
 def _as_list(value: Any) -> Any:
     if not isinstance(value, np.ndarray | np.generic):
         raise ValueError(f"metadata must be numbers, text, lists and dicts, not a {type(value).__name__}")
-    return value.tolist()
+    return value.tolist() if value.dtype.kind in "biuf" else value.astype(str).tolist()

@@ -26,15 +26,8 @@ from .columns import (
 from .names import AXES, default_names
 from .options import Options
 
-POINTS_KEYS = (
-    "xyz",
-    "points",
-    "coord",
-    "coords",
-    "pos",
-    "pc",
-    "vertices",
-)  # the first found holds the points
+# The first of these that an archive has holds its points.
+POINTS_KEYS = ("xyz", "points", "coord", "coords", "pos", "positions", "pc", "vertices")
 MAX_DEFLATE_RATIO = 1032
 ARCHIVE_STEP = 1 << 18  # bytes; zipfile copies what it reads, so the copy should fit in the cache
 
@@ -88,7 +81,7 @@ def _from_arrays(arrays: Columns, options: Options) -> Table | Cloud:
     """Arrays with a row for each point are fields, and the others are metadata."""
     stored = json.loads(arrays.pop(metadata.KEY).item()) if metadata.KEY in arrays else {}
     keys = {key.lower(): key for key in arrays}
-    if keys.keys() >= set(AXES):
+    if keys.keys() >= set(AXES) and all(arrays[keys[axis]].ndim == 1 for axis in AXES):
         points: Table | Cloud = from_columns(AXES, [arrays.pop(keys[axis]) for axis in AXES])
     else:
         tables = [key for key, array in arrays.items() if array.dtype.names or array.ndim == 2]

@@ -102,6 +102,10 @@ def _unpacked(name: str, values: HostArray, names: tuple[str, ...]) -> Columns:
 
 def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
     """Binary, with 8-bit colours packed as PCL expects them."""
+    if packed := [name for name in cloud.fields if name.lower() in PACKED and cloud.fields[name].ndim == 1]:
+        raise ValueError(
+            f"PCD readers take {packed[0]!r} for packed colour; rename it, or give red, green and blue"
+        )
     columns = _packed({name: plain_numbers(name, values) for name, values in to_columns(cloud).items()})
     width, height = cloud.metadata.get("width", 0), cloud.metadata.get("height", 0)
     organised = width * height == len(cloud) > 0

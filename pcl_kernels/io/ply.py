@@ -4,6 +4,7 @@ Trimesh's own loader refuses a binary mesh that mixes triangles and quads, passe
 float64, and accepts half a file.
 """
 
+import io
 import itertools
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,24 +19,46 @@ from .columns import Table, flattened, from_records, holds_exactly, plain_number
 from .names import header_names
 from .options import Options
 
+MAX_HEADER_LINES = 10_000
+SLACK = 2  # bytes after the last vertex: some writers add a line end
 LIST = ", ($LIST,)"  # what trimesh puts between the types of a list's length and of its items
 
 
 def read(path: Path, options: Options) -> Table | Cloud:
     with path.open("rb") as file:
-        try:
-            elements, is_ascii, _ = _parse_header(file)
-        except (IndexError, KeyError, ValueError) as error:
-            raise ValueError(f"the PLY header is truncated or damaged ({error!r})") from None
+        elements, is_ascii = _read_header(file)
         vertices = None
         for name, element in elements.items():
             if name == "vertex":
                 vertices = _read_vertices(file, element, is_ascii)
             else:
                 _skip(file, name, element, is_ascii, exactly=vertices is None)
+        if not is_ascii and list(elements) == ["vertex"] and file.read(SLACK + 1)[SLACK:]:
+            raise ValueError("the file is longer than its header says, so that is damaged")
     if vertices is None:
         raise ValueError("the file has no vertices")
     return from_records(vertices)
+
+
+def _read_header(file: BinaryIO) -> tuple[dict[str, Any], bool]:
+    """Trimesh would trip on some comments, and skip a property whose name has a space or is taken."""
+    lines = []
+    for line in itertools.islice(file, MAX_HEADER_LINES):
+        words = line.split()
+        if words[:1] == [b"property"] and b"list" not in words[:2]:
+            words[2:] = [b"_".join(words[2:])]
+        if words and words[0] not in (b"comment", b"obj_info"):
+            lines.append(b" ".join(words))
+        if words == [b"end_header"]:
+            break
+    try:
+        elements, is_ascii, _ = _parse_header(io.BytesIO(b"\n".join(lines)))
+    except (IndexError, KeyError, ValueError) as error:
+        raise ValueError(f"the PLY header is truncated or damaged ({error!r})") from None
+    declared = sum(line.startswith(b"property") for line in lines)
+    if declared != sum(len(element["properties"]) for element in elements.values()):
+        raise ValueError("the PLY header has a property twice, or a damaged one")
+    return elements, is_ascii
 
 
 def _read_vertices(file: BinaryIO, element: dict[str, Any], is_ascii: bool) -> HostArray:

@@ -61,7 +61,7 @@ def transform(points: Array, matrix: Any) -> Array:
         len(given) == 4 and abs(given[3] - (0, 0, 0, 1)).max() > LAST_ROW_TOLERANCE
     ):
         raise ValueError(
-            f"matrix must be finite, and a fourth row must be 0, 0, 0, 1 (is it transposed?), not {given.tolist()}"
+            f"matrix must be finite, with any fourth row 0, 0, 0, 1 (is it transposed?), not {given.tolist()}"
         )
     affine = np.zeros((3, 4))
     affine[:, : given.shape[1]] = given[:3]

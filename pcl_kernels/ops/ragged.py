@@ -81,7 +81,7 @@ def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packe
     Examples
     --------
     >>> pack([[1, 2], [], [3]])
-    Packed(values=array([1, 2, 3]), splits=array([0, 2, 2, 3]))
+    Packed(values=[1, 2, 3], splits=[0, 2, 2, 3])
     """
     is_list = isinstance(clouds, list | tuple)
     named = (

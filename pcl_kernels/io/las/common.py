@@ -10,6 +10,7 @@ import laspy
 # Values that a standard dimension cannot hold, such as float32 coordinates or an intensity from 0 to 1, are
 # stored in an extra one. Its description is this, followed by the name that it stands in for.
 STAND_IN = "exact "
+STANDARD_TIME = "standard_gps_time"  # in metadata: whether gps_time is that, or seconds of a week
 
 PROJECTION, WKT_RECORD, GEO_KEYS_RECORD = "LASF_Projection", 2112, 34735
 MODEL_KEY, GEOGRAPHIC_KEY, PROJECTED_KEY = 1024, 2048, 3072
@@ -34,7 +35,7 @@ def crs_of(header: Any) -> str | None:
     return f"EPSG:{code}" if code in EPSG_CODES else None
 
 
-def set_crs(header: Any, crs: str) -> None:
+def set_crs(header: Any, crs: str, in_degrees: bool) -> None:
     for records in (header.vlrs, header.evlrs or []):
         records[:] = [vlr for vlr in records if vlr.user_id != PROJECTION]
     authority, _, number = crs.partition(":")
@@ -44,6 +45,6 @@ def set_crs(header: Any, crs: str) -> None:
         return
     if not number.isdecimal() or int(number) not in EPSG_CODES:
         raise ValueError(f"metadata['crs'] must be WKT or one EPSG code below 32767, not {crs!r}")
-    model, key = (2, GEOGRAPHIC_KEY) if number.startswith("4") and len(number) == 4 else (1, PROJECTED_KEY)
+    model, key = (2, GEOGRAPHIC_KEY) if in_degrees else (1, PROJECTED_KEY)
     directory = struct.pack("<12H", 1, 1, 0, 2, MODEL_KEY, 0, 1, model, key, 0, 1, int(number))
     header.vlrs.append(laspy.VLR(PROJECTION, GEO_KEYS_RECORD, "GeoTIFF GeoKeyDirectoryTag", directory))

@@ -11,7 +11,7 @@ from ..columns import Columns, from_columns
 from ..metadata import LAS_HEADER
 from ..names import AXES
 from ..options import Options
-from .common import STAND_IN, crs_of, laz_backend
+from .common import STAND_IN, STANDARD_TIME, crs_of, laz_backend
 from .sizes import check_points, check_records
 
 
@@ -26,6 +26,7 @@ def read(path: Path, options: Options) -> Cloud:
     columns = _unpack(points, header)
     _restore_exact_values(columns, header)
     metadata = {"scale": header.scales.tolist(), "offset": header.offsets.tolist(), LAS_HEADER: header}
+    metadata[STANDARD_TIME] = bool(header.global_encoding.gps_time_type)
     if crs := crs_of(header):
         metadata["crs"] = crs
     return from_columns(list(columns), list(columns.values()), metadata)

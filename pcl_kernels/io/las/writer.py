@@ -12,7 +12,7 @@ from ..cloud import Cloud
 from ..columns import Columns, flattened, holds_exactly, plain_numbers
 from ..metadata import LAS_HEADER
 from ..names import AXES, COLOURS, standard_names
-from .common import STAND_IN, crs_of, laz_backend, set_crs
+from .common import STAND_IN, STANDARD_TIME, crs_of, laz_backend, set_crs
 
 MAX_STEPS = 2**31 - 1
 MAX_NAME_BYTES = 32
@@ -27,10 +27,14 @@ def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
     fields = _storable(cloud.fields)
     header = _header_for(cloud, fields)
     xyz = cloud.xyz.astype(np.float64)
+    if (crs := cloud.metadata.get("crs")) and crs != crs_of(header):
+        set_crs(header, str(crs), in_degrees=bool((abs(xyz[:, :2]) <= (360, 90)).all()))
     header.scales, header.offsets = _choose_grid(xyz, cloud.metadata)
     steps = np.rint((xyz - header.offsets) / header.scales)
 
     dimensions = {dimension.name: dimension for dimension in header.point_format.dimensions}
+    own_spelling = dict(zip(standard_names(list(dimensions)[3:]), list(dimensions)[3:], strict=True))
+    fields = {own_spelling.get(name, name): values for name, values in fields.items()}
     stored = {name: values for name, values in fields.items() if _fits(values, dimensions.get(name))}
     header.remove_extra_dims(
         [name for name in header.point_format.extra_dimension_names if name not in stored]
@@ -80,14 +84,15 @@ def _header_for(cloud: Cloud, fields: Columns) -> Any:
             header.version = laspy.header.Version(1, 1)  # laspy's oldest, and of the same layout
     else:
         coloured = fields.keys() >= set(COLOURS)
-        if "scan_angle_rank" in fields:
+        # The formats from 6 on allow only WKT.
+        if "scan_angle_rank" in fields or str(cloud.metadata.get("crs")).upper().startswith("EPSG:"):
             point_format = 3 if coloured else 1
         else:
             point_format = 8 if "nir" in fields else 7 if coloured else 6
         header = laspy.LasHeader(version="1.4", point_format=point_format)
         header.global_encoding.wkt = point_format >= 6
-    if (crs := cloud.metadata.get("crs")) and crs != crs_of(header):
-        set_crs(header, str(crs))
+    if STANDARD_TIME in cloud.metadata:
+        header.global_encoding.gps_time_type = laspy.header.GpsTimeType(bool(cloud.metadata[STANDARD_TIME]))
     return header
 
 

@@ -1,33 +1,41 @@
-"""Delimited text (`.xyz`, `.csv`, `.txt`, `.pts`), on pyarrow's CSV reader."""
+"""Read delimited text, on pyarrow's CSV reader."""
 
-import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .._types import HostArray
-from . import text_layout
-from .arrow import from_numpy, to_numpy
-from .cloud import Cloud
-from .columns import flattened, from_columns, plain_numbers, to_columns
-from .names import AXES, COLOURS, default_names, header_names
-from .options import Options
-from .text_layout import Layout, cells_of, count_in, is_filler, is_number
-
-PTS_NAMES = {6: (*AXES, *COLOURS), 7: (*AXES, "intensity", *COLOURS)}
-BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
+from ..arrow import to_numpy
+from ..cloud import Cloud
+from ..columns import from_columns
+from ..names import AXES
+from ..options import Options
+from .header import implied_names, names_in
+from .layout import DELIMITERS, Layout, find_layout, sample_lines
+from .lines import (
+    BLANKS,
+    cells_of,
+    count_in,
+    is_comment,
+    is_filler,
+    is_number,
+    lines_of,
+    with_plain_line_ends,
+)
 
 
 def read(path: Path, options: Options) -> Cloud:
-    data = text_layout.with_plain_line_ends(path.read_bytes())
-    lines = text_layout.sample_lines(data)
-    layout = text_layout.find_layout(lines)
+    data = with_plain_line_ends(path.read_bytes())
+    lines = sample_lines(data)
+    layout = find_layout(lines)
     if layout is None:
         return _without_points(lines, options)
+    if not layout.numeric[0]:
+        _refuse_marked_rows(lines_of(data), [layout.delimiter])
     table, count = _parse(data, layout)
     if count is not None and count != table.num_rows:
         raise ValueError(
@@ -36,12 +44,9 @@ def read(path: Path, options: Options) -> Cloud:
         )
     if layout.decimal_comma and layout.delimiter != ";":
         _refuse_thousands(data)
-    header = layout.header
-    while table.num_columns > 3 and table[-1].null_count == table.num_rows and not (header and header[-1]):
-        table, header = (
-            table.remove_column(table.num_columns - 1),
-            header and header[:-1],
-        )  # a closing delimiter
+    header = layout.header and layout.header[: len(layout.header) - (not layout.header[-1])]
+    if table.num_columns > len(header or AXES) and table[-1].null_count == table.num_rows:
+        table = table.remove_column(table.num_columns - 1)  # the rows end in a delimiter
     names = _names(table, header, options, path.suffix.lower())
     _refuse_partial_points([table[names.index(axis)] for axis in AXES])
     return from_columns(names, [to_numpy(column) for column in table.columns])
@@ -50,14 +55,23 @@ def read(path: Path, options: Options) -> Cloud:
 def _without_points(lines: list[str], options: Options) -> Cloud:
     """An empty file, or one that has only a header or a count of 0."""
     content = [line for line in lines if not is_filler(line) and count_in(line) != 0]
-    headers = [text_layout.read_preamble(content, mark, None)[0] for mark in text_layout.DELIMITERS]
-    if len(content) > 1 or (content and not any(headers)):
+    headers = [names_in(line, mark) for line in content for mark in DELIMITERS]
+    headers = [names for names in headers if set(AXES) <= set(names)]
+    _refuse_marked_rows(lines, DELIMITERS)
+    if len(content) > 1 or (content and not headers):
         raise ValueError(
             "no line near the start has three numbers, separated by commas, semicolons, tabs or spaces; "
             f"the last one read is {content[-1][:80]!r}"
         )
-    names = next(filter(None, headers), options.columns or AXES)
+    names = next(iter(headers), options.columns or AXES)
     return from_columns(names, [np.empty(0)] * len(names))
+
+
+def _refuse_marked_rows(lines: list[str], delimiters: Iterable[str]) -> None:
+    """Where rows start with a name, one such as #12 cannot be told from a comment."""
+    for number, line in enumerate(lines, 1):
+        if is_comment(line) and any(sum(map(is_number, cells_of(line, mark))) >= 3 for mark in delimiters):
+            raise ValueError(f"line {number} could be a comment or a point; remove it or its mark")
 
 
 def _parse(data: bytes, layout: Layout) -> tuple[Any, int | None]:
@@ -65,10 +79,11 @@ def _parse(data: bytes, layout: Layout) -> tuple[Any, int | None]:
     start = 0
     for _ in range(layout.first_line):
         start = data.index(b"\n", start) + 1
-    if (table := _read_csv(pa.py_buffer(data)[start:], layout)) is not None:
+    table = _read_csv(pa.py_buffer(data)[start:], layout)
+    if table is not None and not _may_have_filler(table, layout):
         return table, layout.claimed
 
-    lines = text_layout.decode(data).split("\n")[layout.first_line :]
+    lines = lines_of(data)[layout.first_line :]
     rows = [line for line in lines if not is_filler(line)]
     count = layout.claimed
     if count is not None:  # a .pts file can hold several scans, each after its own count
@@ -79,6 +94,14 @@ def _parse(data: bytes, layout: Layout) -> tuple[Any, int | None]:
     if (table := _read_csv(pa.py_buffer("\n".join([*rows, ""]).encode()), layout)) is None:
         raise ValueError(_first_fault(lines, layout))
     return table, count
+
+
+def _may_have_filler(table: Any, layout: Layout) -> bool:
+    """Whether its blank cells could come from rows of nothing but delimiters, or from runs of spaces."""
+    blanks = [
+        column.null_count for column, numeric in zip(table.columns, layout.numeric, strict=True) if numeric
+    ]
+    return any(blanks) if layout.delimiter == " " else all(blanks)
 
 
 def _read_csv(buffer: Any, layout: Layout) -> Any:
@@ -98,13 +121,6 @@ def _read_csv(buffer: Any, layout: Layout) -> Any:
         is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
         if (numeric and not is_numeric) or pa.types.is_binary(column.type):
             return None
-    numbers = [column for column, numeric in zip(table.columns, layout.numeric, strict=True) if numeric]
-    if layout.delimiter == " " and any(column.null_count for column in numbers):
-        return None if b"  " in buffer.to_pybytes() or b" \n" in buffer.to_pybytes() else table
-    if all(column.null_count for column in numbers):  # rows of nothing but delimiters
-        return table.filter(
-            functools.reduce(np.logical_or, (to_numpy(column.is_valid()) for column in numbers))
-        )
     return table
 
 
@@ -137,14 +153,14 @@ def _refuse_thousands(data: bytes) -> None:
 
 def _names(table: Any, header: list[str] | None, options: Options, suffix: str) -> list[str]:
     count = table.num_columns
-    if header and set(AXES) <= set(header) and header[-1]:
+    if header and set(AXES) <= set(header) and len(header) == count:
         return [name or f"column_{place}" for place, name in enumerate(header)]
     if options.columns:
         return list(options.names_for(count))
     remedy = "name the columns in order with columns (--columns), as in id,x,y,z"
     if header:
         raise ValueError(
-            f"the header ({', '.join(header)}) does not name x, y and z and every other column; {remedy}"
+            f"the header ({', '.join(header)}) does not name x, y, z and all {count} columns; {remedy}"
         )
     if (
         count > 3
@@ -155,11 +171,7 @@ def _names(table: Any, header: list[str] | None, options: Options, suffix: str) 
         raise ValueError(f"the first column counts the rows, so it may not be x; {remedy}")
     if any(pa.types.is_string(column.type) for column in table.columns[:3]):
         raise ValueError(f"the first three columns are not all numbers; {remedy}")
-    return list(_implied_names(count, suffix))
-
-
-def _implied_names(count: int, suffix: str) -> tuple[str, ...]:
-    return PTS_NAMES.get(count, default_names(count)) if suffix == ".pts" else default_names(count)
+    return list(implied_names(count, suffix))
 
 
 def _refuse_partial_points(axes: list[Any]) -> None:
@@ -170,35 +182,3 @@ def _refuse_partial_points(axes: list[Any]) -> None:
                 f"point {np.flatnonzero(blanks)[0] + 1:,} lacks one of x, y and z. The file is truncated, or "
                 "the value was left out; write nan for a missing one"
             )
-
-
-def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    """Other readers of `.xyz` and `.pts` expect no header, so they have none if the names are implied."""
-    delimiter = "," if suffix == ".csv" else " "
-    columns = flattened(to_columns(cloud))
-    names = header_names(name.lower() for name in columns)
-    if suffix == ".pts":
-        file.write(f"{len(cloud)}\n".encode())
-    implied = tuple(names) == _implied_names(len(names), suffix) and not _could_mislead(cloud)
-    if suffix in (".csv", ".txt") or not implied:
-        file.write(f"{delimiter.join(names)}\n".encode())
-    table = pa.table([from_numpy(_printable(*column, suffix)) for column in columns.items()], names)
-    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter))
-
-
-def _could_mislead(cloud: Cloud) -> bool:
-    """Whether the reader would need a header: for no points, or for what may be row or column numbers."""
-    return not len(cloud) or (cloud.xyz[0] == (0, 1, 2)).all() or (np.diff(cloud.xyz[:3, 0]) == 1).all()
-
-
-def _printable(name: str, values: HostArray, suffix: str) -> HostArray:
-    if suffix == ".csv" and values.dtype.kind in "OUT" and all(isinstance(value, str) for value in values):
-        if any(re.search(r"^\s*[-=+@]|[\r\n]", value) for value in values):
-            raise ValueError(
-                f"the field {name!r} has text that a spreadsheet would run, or a line break; leave it out "
-                "(--fields), or write .parquet"
-            )
-        return values.astype(object)
-    values = plain_numbers(name, values)
-    # Text is read as float64, in which float32's shortest digits would be another number.
-    return values.astype(np.float64) if values.dtype.kind == "f" else values
