@@ -9,4 +9,5 @@ import lazy_loader
 __version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # reads __init__.pyi
-__all__ = [name for name in __all__ if name not in ("dataset", "io")]  # `import *` must not hide Python's io
+# `import *` must not hide Python's own io, or need matplotlib.
+__all__ = [name for name in __all__ if name not in ("dataset", "io", "plot")]

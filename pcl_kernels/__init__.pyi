@@ -1,6 +1,6 @@
 # The public names. Each one's module is imported on first use.
 
-from . import compat as compat, dataset as dataset, io as io
+from . import compat as compat, dataset as dataset, io as io, plot as plot
 from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
 from .io import Cloud as Cloud, read as read, write as write
 from .ops.clustering import dbscan as dbscan

@@ -140,11 +140,12 @@ def worker_on(gpu: int | None, alone: bool) -> Iterator[Any]:
 
 
 def to_host(name: str, value: Array) -> HostArray:
-    """A small argument, such as batch splits or bounds, as a NumPy array from wherever it is."""
+    """An argument, such as batch splits or bounds, as a NumPy array from wherever it is."""
     if array_api_compat.is_cupy_array(value):
         value = value.get()
     elif array_api_compat.is_torch_array(value):
-        value = value.tolist()
+        value = value.detach().cpu()
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value.resolve_neg()
     try:
         return np.asarray(value)
     except ValueError as error:

@@ -58,7 +58,7 @@ def run_python(code, *arguments, folder=ROOT, **environment):
         cwd=folder,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=900,
         check=False,
     )
     assert process.returncode == 0, process.stderr

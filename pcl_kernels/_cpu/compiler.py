@@ -121,6 +121,23 @@ def helper(function: Callable[..., Any]) -> Compiled:
     return _inlined(function, False)
 
 
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, or None if nowhere is writable."""
+    try:
+        return Path(_Cache(jit).cache_path)
+    except RuntimeError:
+        return None
+
+
+def count_cached(folder: Path) -> int:
+    return sum(1 for _ in folder.glob(f"*-{_SOURCE_DIGEST}-*.nbc"))
+
+
+def processor_name() -> str:
+    """The CPU that kernels are compiled for."""
+    return cpu_target.target_context.codegen().magic_tuple()[1]
+
+
 def has_feature(name: str) -> bool:
     """Whether kernels are compiled for a CPU with this feature, such as "avx2"."""
     return f"+{name}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")

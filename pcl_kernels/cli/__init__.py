@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import files, voxelize
+from . import doctor, files, voxelize
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         ("voxelize", "voxelize scans into a dataset", voxelize.define_voxelize),
         ("info", "describe a point-cloud file or a dataset", files.define_info),
         ("convert", "write a point cloud in another format", files.define_convert),
+        ("doctor", "check the installation, the kernel cache and the GPU", doctor.define_doctor),
         ("demo", "voxelize a few simulated scans into a dataset", voxelize.define_demo),
     ]:
         define(commands.add_parser(name, help=summary, description=summary))

@@ -14,9 +14,14 @@ from .filters import finite_within
 from .voxels import take_rows
 
 SAMPLE = 4096  # points that every trial is scored on; a score is then right to about 1% of the cloud
-FINALISTS = 16  # the best trials, which are scored on all points
-TRIALS_AT_ONCE = 2**14
-CLIMBS, STEPS = 5, 24  # rounds of nudging the best plane, and the nudges tried in each
+FINALISTS = 24  # the best trials, which are scored on all points
+FIRST_TRIALS, MOST_TRIALS = 192, 2**14  # at once
+MISS_CHANCE = 1e-8  # trials stop once a better plane would have been missed this rarely
+REDRAWS = 2  # rounds of improving the finalists, where the first trials did not settle it
+STEPS = 24  # changes tried on a plane in each round of improving it
+# The share of its inliers that a plane forfeits for floating a whole `distance` off them. Without that, a
+# floor would rise as far as it could, to take in the foot of every wall.
+PULL = 0.05
 SIGNIFICANT = 3  # standard deviations
 
 
@@ -41,52 +46,67 @@ class _Trials:
     """Planes through triples of a cloud's points. Both are measured from one point, to stay precise."""
 
     def __init__(self, backend: Backend, points: Array, rows: Array, distance: float, seed: int) -> None:
-        self._backend, self._points, self._rows, self._distance = backend, points, rows, distance
-        self.rng = np.random.default_rng(seed)
-        self._sample = self._take(self.rng.choice(len(rows), min(SAMPLE, len(rows)), replace=False))
+        self._kernels, self._points, self.distance = backend.kernels, points, distance
+        self.rng, self.size = np.random.default_rng(seed), len(rows)
+        if len(rows) > SAMPLE:
+            rows = rows[backend.xp.asarray(self.rng.choice(len(rows), SAMPLE, replace=False))]
+        self._sample = take_rows(backend, points, rows.astype(np.int32))
         sample = to_host("points", self._sample)[:, :3]
-        self._origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2]
+        few = np.sort(sample[:: len(sample) // 9 + 1], axis=0)
+        self._origin = few[len(few) // 2]  # a median, so that no far outlier becomes the origin
         self.sample = sample - self._origin.astype(float)
 
-    def _take(self, places: HostArray) -> Array:
-        return take_rows(
-            self._backend, self._points, self._rows[self._backend.xp.asarray(places)].astype(np.int32)
-        )
-
     def draw(self, count: int) -> HostArray:
-        """Triples of distinct points."""
-        size = len(self._rows)
-        first, step, leap = self.rng.integers(0, (size, size - 1, size - 2), (count, 3)).T
-        places = np.stack([first, first + 1 + step, first + 1 + leap + (leap >= step)], axis=1) % size
-        corners = to_host("points", self._take(places.reshape(-1)))[:, :3] - self._origin.astype(float)
-        return corners.reshape(count, 3, 3)
+        """Triples of distinct points of the sample."""
+        size = len(self.sample)
+        first, step, leap = (self.rng.random((3, count)) * [[size], [size - 1], [size - 2]]).astype(np.intp)
+        return self.sample.take(
+            [first, first + 1 + step, first + 1 + leap + (leap >= step)], axis=0, mode="wrap"
+        )
 
     def count(self, planes: HostArray, sampled: bool = False) -> HostArray:
         points = self._sample if sampled else self._points
-        return self._backend.kernels.count_near_planes(
-            points, self._origin, planes.astype(points.dtype), self._distance
+        return self._kernels.count_near_planes(
+            points, self._origin, planes.astype(points.dtype), self.distance
         )
 
     def place(self, plane: HostArray) -> tuple[HostArray, Array]:
         """A plane in the cloud's own frame and facing up, and its inliers."""
         normal = plane[:3]
         plane = np.append(normal, plane[3] - normal @ self._origin) * np.sign(normal[normal != 0][-1]) + 0.0
-        return plane, self._backend.kernels.mark_near_plane(self._points, plane, self._distance)
+        return plane, self._kernels.mark_near_plane(self._points, plane, self.distance)
 
 
 def _planes_through(triples: HostArray) -> HostArray:
     """NaN, which is near no point, for a triple on a line."""
-    (ux, uy, uz), (vx, vy, vz) = (triples[:, 1] - triples[:, 0]).T, (triples[:, 2] - triples[:, 0]).T
+    (ux, uy, uz), (vx, vy, vz) = (triples[1] - triples[0]).T, (triples[2] - triples[0]).T
     normals = np.array([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx])
     normals /= np.sqrt((normals * normals).sum(axis=0))
-    return np.stack([*normals, -(normals * triples[:, 0].T).sum(axis=0)], axis=1)
+    return np.stack([*normals, -(normals * triples[0].T).sum(axis=0)], axis=1)
+
+
+def _redrawn(trials: _Trials, planes: HostArray) -> HostArray:
+    """Each plane, or a better one through points near it. A small surface seldom gets a good first trial."""
+    rivals = [planes[:, None]]
+    near = abs(planes[:, :3] @ trials.sample.T + planes[:, 3:]) <= 2 * trials.distance
+    sizes, members = near.sum(axis=1), np.flatnonzero(near) % len(trials.sample)
+    if len(members):
+        places = np.cumsum(sizes) - sizes + trials.rng.random((3, STEPS, len(planes))) * sizes
+        triples = trials.sample[members.take(places.astype(np.intp), mode="clip")].swapaxes(1, 2)
+        rivals.append(_planes_through(triples.reshape(3, -1, 3)).reshape(-1, STEPS, 4))
+    choices = np.concatenate(rivals, axis=1)
+    counts = trials.count(choices.reshape(-1, 4), sampled=True).reshape(len(planes), -1)
+    return choices[np.arange(len(planes)), counts.argmax(axis=1)]
 
 
 def _best_trial(trials: _Trials, iterations: int) -> tuple[HostArray, int]:
-    best, most = np.full(4, np.nan), 0
-    for done in range(0, iterations, TRIALS_AT_ONCE):
-        planes = _planes_through(trials.draw(min(TRIALS_AT_ONCE, iterations - done)))
+    best, most, done = np.full(4, np.nan), 0, 0
+    while done < iterations and (1 - (most / trials.size) ** 3) ** done > MISS_CHANCE:
+        planes = _planes_through(trials.draw(min(MOST_TRIALS if done else FIRST_TRIALS, iterations - done)))
+        done += len(planes)
         finalists = planes[np.argsort(-trials.count(planes, sampled=True), kind="stable")[:FINALISTS]]
+        for _ in range(REDRAWS if done > FIRST_TRIALS else 0):
+            finalists = _redrawn(trials, finalists)
         counts = trials.count(finalists)
         if counts.max() > most:
             best, most = finalists[counts.argmax()], counts.max()
@@ -105,17 +125,16 @@ def _spread(
     return (centre, *np.linalg.eigh(covariance)) if np.isfinite(covariance).all() else None
 
 
-def _climb(trials: _Trials, plane: HostArray, most: int, spread: Any, distance: float) -> HostArray:
-    """Tilt and shift the plane by ever smaller random steps, keeping each that gains inliers."""
+def _climb(trials: _Trials, plane: HostArray, spread: Any) -> HostArray:
+    """Tilt and shift the plane by ever smaller random steps, keeping each that gains enough inliers."""
     centre, variances, axes = spread
-    tilts = (axes[:, 1:] / np.sqrt(variances[1:] + distance**2)).T
-    moves = np.vstack([np.column_stack([tilts, -tilts @ centre]), (0, 0, 0, 1)]) * distance
-    for climb in range(CLIMBS):
-        planes = plane + trials.rng.normal(0, 0.25 * 0.6**climb, (STEPS, 3)) @ moves
+    tilts = (axes[:, 1:] / np.sqrt(variances[1:] + trials.distance**2)).T
+    moves = np.vstack([np.column_stack([tilts, -tilts @ centre]), (0, 0, 0, 1)]) * trials.distance
+    for climb in range(max(trials.size.bit_length() - 8, 1)):  # more points can tell finer steps apart
+        planes = np.vstack([plane, plane + trials.rng.normal(0, 0.3 * 0.7**climb, (STEPS, 3)) @ moves])
         planes /= np.linalg.norm(planes[:, :3], axis=1, keepdims=True)
-        counts = trials.count(planes)
-        if counts.max() > most:
-            plane, most = planes[counts.argmax()], counts.max()
+        mean_squares = (planes[:, :3] @ axes) ** 2 @ variances + (planes[:, :3] @ centre + planes[:, 3]) ** 2
+        plane = planes[np.argmax(trials.count(planes) * (1 - PULL * mean_squares / trials.distance**2))]
     return plane
 
 
@@ -129,7 +148,7 @@ def _fit(
         return trials.place(plane)
     centre, _, axes = spread
     fitted = trials.place(np.append(axes[:, 0], -axes[:, 0] @ centre))
-    climbed = trials.place(_climb(trials, plane, most, spread, distance))
+    climbed = trials.place(_climb(trials, plane, spread))
     # McNemar's test: a plane can gain a few stray points by leaning off the surface, and that is no better.
     gained, lost = (
         int(backend.xp.count_nonzero(a[1] & ~b[1])) for a, b in ((climbed, fitted), (fitted, climbed))
@@ -151,7 +170,7 @@ def fit_plane(points: Array, distance: float, *, iterations: int = 1000, seed: i
     distance : float
         The farthest that an inlier may be.
     iterations : int
-        The triples of points to try.
+        The most triples of points to try. Fewer are tried once missing a better plane is unlikely (1e-8).
     seed : int
         The same seed gives the same plane.
 
@@ -170,7 +189,7 @@ def fit_plane(points: Array, distance: float, *, iterations: int = 1000, seed: i
     with backend_for(points=points) as backend:
         xp, points = backend.xp, checks.points(backend, "points", points)
         rows, found = xp.flatnonzero(finite_within(backend, points)), None
-        distance = min(distance, float(np.finfo(points.dtype).max))
+        distance = np.float64(min(distance, float(np.finfo(points.dtype).max)))
         if len(rows) >= 3:
             found = _fit(backend, _Trials(backend, points, rows, distance, seed), distance, iterations)
         plane, inliers = found or (np.full(4, np.nan), xp.zeros(len(points), np.bool_))

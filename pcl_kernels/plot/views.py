@@ -1,0 +1,256 @@
+"""The pictures. The flat ones are drawn as images, so their cost hardly grows with the points."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._dispatch import to_host
+from .._types import HostArray
+from ..ops._cells import sizes_of
+from ..ops.filters import in_bounds
+from ..ops.grid import voxel_centers
+from ..ops.projection import RangeImage
+from .colours import Colouring, choose, paint, xyz_of
+
+PIXELS_PER_POINT = 2  # of a bird's-eye image: finer than this, a cloud fades into dots
+SIDES = (100, 600)  # the fewest and most pixels along its longer side
+MOST_COLUMNS = 2000  # of voxels along a side, beyond which several share a pixel
+MOST_PIXELS = 2**24
+
+
+def _axes(ax: Any, size: tuple[float, float], **options: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=size, layout="constrained").add_subplot(**options)
+    return ax
+
+
+def _by_height(points: Any, xyz: HostArray, color: Any, labels: Any) -> Colouring:
+    return choose(color, labels, points, len(xyz), Colouring(xyz[:, 2], "z (m)", False))
+
+
+def _finite_rows(xyz: HostArray) -> HostArray:
+    return np.flatnonzero(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
+
+
+def _show(ax: Any, shape: tuple[int, int], pixels: HostArray, colours: HostArray, **options: Any) -> None:
+    image = np.zeros((shape[0] * shape[1], 4), np.uint8)
+    image[pixels] = colours * 255
+    ax.imshow(image.reshape(*shape, 4), **options)
+
+
+def _from_above(ax: Any, cells: HostArray, heights: HostArray, corner: Any, sizes: Any, colour: Any) -> None:
+    """Draw the highest row of each of the (2, N) cells. `colour(rows, their counts)` gives their RGBA."""
+    width, height = (cells.max(axis=1, initial=0) + 1).tolist()
+    pixel_of = cells[1] * width + cells[0]
+    tops, highest = np.full(width * height, -np.inf), np.full(width * height, -1)
+    np.maximum.at(tops, pixel_of, heights)
+    on_top = np.flatnonzero(heights == tops[pixel_of])[::-1]
+    highest[pixel_of[on_top]] = on_top
+    pixels = np.flatnonzero(highest >= 0)
+    extent = corner[0], corner[0] + width * sizes[0], corner[1], corner[1] + height * sizes[1]
+    colours = colour(highest[pixels], np.bincount(pixel_of)[pixels])
+    _show(ax, (height, width), pixels, colours, origin="lower", extent=extent)
+    ax.set(xlabel="x (m)", ylabel="y (m)")
+    ax.ticklabel_format(useOffset=False, style="plain")
+    ax.locator_params(nbins=4 if max(map(abs, extent)) > 1e4 else 8)
+
+
+def bev(
+    points: Any,
+    color: Any = None,
+    *,
+    labels: Any = None,
+    bounds: Any = None,
+    pixel_size: float | None = None,
+    cmap: Any = "viridis",
+    ax: Any = None,
+) -> Any:
+    """A bird's-eye view, in which each pixel shows its highest point.
+
+    Parameters
+    ----------
+    points : Cloud or (N, 3 or more)
+    color : str, (N,) or (N, 3), optional
+        Numbers, colours, the name of a field of the `Cloud`, or ``"rgb"``. Height by default.
+    labels : str or (N,), optional
+        In place of `color`: classes, clusters or a mask. Negative labels and False are grey.
+    bounds : (x0, y0, z0, x1, y1, z1), optional
+        Show only this box.
+    pixel_size : float, optional
+        In metres. By default it suits the cloud.
+    cmap : str or Colormap
+        It spans the 1st to the 99th percentile of what is shown.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import pcl_kernels as pk
+    >>> pk.plot.bev(pk.sample_scan(), labels="label").get_xlabel()
+    'x (m)'
+    """
+    xyz = xyz_of(points)
+    colouring = _by_height(points, xyz, color, labels)
+    rows = _finite_rows(xyz) if bounds is None else np.flatnonzero(in_bounds(xyz, bounds))
+    x, y, z = (xyz[:, axis][rows].astype(float) for axis in range(3))
+    flat = np.stack([x, y])
+    corner, spans = (flat.min(axis=1), np.ptp(flat, axis=1)) if len(rows) else (np.zeros(2), np.zeros(2))
+    if pixel_size is None:
+        pixel_size = (spans.max() or 1) / np.clip((PIXELS_PER_POINT * len(rows)) ** 0.5, *SIDES)
+    elif (
+        not 0 < checks.distance("pixel_size", pixel_size) < np.inf
+        or np.prod(spans / pixel_size + 1) > MOST_PIXELS
+    ):
+        raise ValueError(
+            f"pixel_size must be above 0, and give at most {MOST_PIXELS:,} pixels, not {pixel_size}"
+        )
+    cells, ax = ((flat - corner[:, None]) / pixel_size).astype(np.intp), _axes(ax, (8, 6))
+    _from_above(ax, cells, z, corner, (pixel_size,) * 2, lambda top, _: paint(ax, colouring, rows[top], cmap))
+    return ax
+
+
+def voxels(
+    coords: Any,
+    voxel_size: Any,
+    bounds: Any = None,
+    *,
+    color: Any = None,
+    labels: Any = None,
+    cmap: Any = "viridis",
+    ax: Any = None,
+) -> Any:
+    """Voxel occupancy seen from above: how many voxels each column has, or a value of its highest.
+
+    Parameters
+    ----------
+    coords : Voxels, VoxelMap or (V, 3) integers
+    voxel_size, bounds
+        Those that the voxels were made with.
+    color : (V,), (V, 3) or "height", optional
+    labels : (V,), optional
+    cmap, ax
+        As in `bev`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import pcl_kernels as pk
+    >>> pk.plot.voxels(pk.voxel_map(pk.sample_scan().xyz, 0.4), 0.4).get_ylabel()
+    'y (m)'
+    """
+    cells = to_host("coords", getattr(coords, "coords", coords))
+    centres = voxel_centers(cells, voxel_size, bounds)
+    colouring = _by_height(None, centres, color, labels)
+    flat = cells[:, :2].T.astype(np.intp)
+    flat -= flat.min(axis=1, keepdims=True) if len(cells) else 0
+    merged, sizes = flat.max(initial=0) // MOST_COLUMNS + 1, np.array(sizes_of(voxel_size)[:2])
+    corner, ax = centres[:, :2].min(axis=0) - sizes / 2 if len(cells) else (0, 0), _axes(ax, (8, 6))
+
+    def colour(top: HostArray, counts: HostArray) -> HostArray:
+        if color is None and labels is None:
+            name = "voxels in a column" if merged == 1 else f"voxels in {merged} x {merged} columns"
+            return paint(ax, Colouring(counts, name, False), np.arange(len(counts)), cmap)
+        return paint(ax, colouring, top, cmap)
+
+    _from_above(ax, flat // merged, centres[:, 2], corner, sizes * merged, colour)
+    return ax
+
+
+def range_image(
+    image: RangeImage, color: Any = None, *, labels: Any = None, cmap: Any = "viridis", ax: Any = None
+) -> Any:
+    """A scan as its sensor sees it.
+
+    Parameters
+    ----------
+    image : RangeImage
+        What `pcl_kernels.range_image` returns.
+    color : (N,) or (N, 3), optional
+        A value for each point of the scan. Range by default.
+    labels : (N,), optional
+    cmap, ax
+        As in `bev`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import pcl_kernels as pk
+    >>> image = pk.range_image(pk.sample_scan().xyz, 64, 1024, fov_up_deg=3, fov_down_deg=-25)
+    >>> pk.plot.range_image(image).get_xlabel()
+    'azimuth (degrees)'
+    """
+    if not isinstance(image, RangeImage):
+        raise TypeError(f"image must be what pcl_kernels.range_image returns, not {type(image).__name__}")
+    ranges, indices = to_host("image", image.ranges), to_host("image", image.indices).reshape(-1)
+    pixels = np.flatnonzero(indices >= 0)
+    by_point = np.zeros(len(image.pixels))
+    by_point[indices[pixels]] = ranges.reshape(-1)[pixels]
+    if isinstance(color, str) or isinstance(labels, str):
+        raise TypeError("color and labels must be arrays here, as an image has no fields")
+    colouring = choose(color, labels, None, len(by_point), Colouring(by_point, "range (m)", False))
+    ax = _axes(ax, (12, 2.4))
+    colours = paint(ax, colouring, indices[pixels], cmap)
+    _show(ax, ranges.shape, pixels, colours, extent=(180, -180, len(ranges), 0), aspect="auto")
+    ax.set(xlabel="azimuth (degrees)", ylabel="row", xticks=range(-180, 181, 45))
+    return ax
+
+
+def cloud3d(
+    points: Any,
+    color: Any = None,
+    *,
+    labels: Any = None,
+    max_points: int = 40_000,
+    cmap: Any = "viridis",
+    ax: Any = None,
+) -> Any:
+    """A 3D view, to scale.
+
+    Parameters
+    ----------
+    points, color, labels, cmap
+        As in `bev`.
+    max_points : int
+        A larger cloud is shown by a random sample of this size, as matplotlib draws points one by one.
+    ax : Axes3D, optional
+
+    Returns
+    -------
+    Axes3D
+
+    Examples
+    --------
+    >>> import pcl_kernels as pk
+    >>> pk.plot.cloud3d(pk.sample_scan(), "intensity").get_zlabel()
+    'z (m)'
+    """
+    xyz, max_points = xyz_of(points), checks.integer("max_points", max_points)
+    colouring, rows = _by_height(points, xyz, color, labels), _finite_rows(xyz)
+    if len(rows) > max_points:
+        rows = np.random.default_rng(0).choice(rows, max_points, replace=False)
+    ax = _axes(ax, (9, 6), projection="3d")
+    if ax.name != "3d":
+        raise ValueError('ax must be made with projection="3d"')
+    shown, size = xyz[rows].astype(float), np.clip(40_000 / max(len(rows), 1), 1, 12)
+    ax.scatter(*shown.T, c=paint(ax, colouring, rows, cmap), s=size, linewidths=0, depthshade=False)
+    spans = np.ptp(shown, axis=0) if len(rows) else np.zeros(3)
+    spans = np.maximum(spans, (spans.max() or 1) / 8)  # a flat cloud still gets room for its axis
+    middle = shown.min(axis=0) / 2 + shown.max(axis=0) / 2 if len(rows) else np.zeros(3)
+    for axis, low, high in zip("xyz", middle - spans / 2, middle + spans / 2, strict=True):
+        ax.set(**{f"{axis}lim": (low, high), f"{axis}label": f"{axis} (m)"})
+        ax.locator_params(axis, nbins=3 if axis == "z" or abs(high) > 1e4 else 6)
+    ax.set_box_aspect(spans)
+    ax.ticklabel_format(useOffset=False, style="plain")
+    return ax
