@@ -56,7 +56,7 @@ def _searches(xp: Any, values: Array) -> None:
         pk.farthest_point_sample(points, 4)
     pk.knn(values, 4, all_columns=True)
     pk.compat.pytorch3d.ball_query(points[None], points[None], K=4)
-    pk.knn(values[:, :3], 100)  # a result large enough to be cleared by all threads
+    pk.knn(values[:, :3], POINTS)  # a result large enough for all threads to prepare its memory
     pk.knn_backward(found.distances, points, found.indices)
     pk.invert_neighbors(near.indices, near.row_splits, POINTS)
     pk.invert_neighbors(near.indices, near.row_splits, POINTS, near.distances)

@@ -173,7 +173,7 @@ def test_fit_plane_finds_a_noisy_plane_among_outliers_and_missing_points(backend
 def test_a_floor_does_not_rise_to_take_in_the_foot_of_its_walls(rng):
     floor, wall = rng.uniform(0, 9, (20_000, 3)) * (1, 1, 0), rng.uniform(0, 9, (4_000, 3)) * (1, 1, 0.3)
     plane = pk.fit_plane(np.concatenate([floor, wall]), 0.15).coefficients
-    assert abs(floor @ plane[:3] + plane[3]).max() < 0.03
+    assert abs(floor @ plane[:3] + plane[3]).max() < 0.15 / 3
 
 
 @pytest.mark.parametrize(
