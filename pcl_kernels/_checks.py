@@ -236,6 +236,12 @@ def indices(backend: Backend, name: str, value: Array, count: int) -> Array:
     return array.astype(np.int32, copy=False)
 
 
+def edge_count(indices: Array) -> None:
+    """Refuse more edges than int32 can number."""
+    if indices.size > MAX_ROWS:
+        raise ValueError(f"indices has {indices.size:,} elements; the limit is {MAX_ROWS:,}")
+
+
 def map_field(backend: Backend, name: str, value: Array) -> Array:
     """An index vector of a map that we made. Its range is not checked again: the primitives skip strays."""
     return integers(backend, name, value).reshape(-1).astype(np.int32, copy=False)

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import re
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -14,6 +16,10 @@ import numpy as np
 from ._types import Array, HostArray
 
 _ONLY_NUMPY = frozenset([np.ndarray, type(None)])
+_FORKED = (
+    "CUDA does not work in a process forked from one that has used it. Start workers with 'spawn': "
+    "multiprocessing.get_context('spawn'), or DataLoader(multiprocessing_context='spawn')"
+)
 
 
 class Backend:
@@ -60,6 +66,8 @@ class Backend:
 class _CudaBackend(Backend):
     """CuPy arrays and CUDA kernels, run on the arrays' device and the caller's stream."""
 
+    _process: int | None = None  # the first to use a GPU; a forked child inherits this
+
     def __init__(self, device: int, torch: ModuleType | None) -> None:
         try:
             cupy = import_module("cupy")
@@ -68,17 +76,27 @@ class _CudaBackend(Backend):
             raise ImportError(f"a GPU needs CuPy: {hint}") from error
         super().__init__(cupy, import_module("pcl_kernels._cuda"), torch)
         self.gpu = device
-        self._scope = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        self._scope.enter_context(self.xp.cuda.Device(self.gpu))
-        if self._torch is not None:
-            stream = self._torch.cuda.current_stream(self.gpu)
-            self._scope.enter_context(self.xp.cuda.Stream.from_external(stream))
+        if _CudaBackend._process not in (None, os.getpid()):
+            raise RuntimeError(_FORKED)
+        with contextlib.ExitStack() as scope:
+            scope.push(_explain_fork)
+            scope.enter_context(self.xp.cuda.Device(self.gpu))
+            if self._torch is not None:
+                stream = self._torch.cuda.current_stream(self.gpu)
+                scope.enter_context(self.xp.cuda.Stream.from_external(stream))
+            self._scope, _CudaBackend._process = scope.pop_all(), os.getpid()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._scope.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._scope.__exit__(*exception)
+
+
+def _explain_fork(kind: Any, error: BaseException | None, traceback: Any) -> None:
+    """For a child of a process that used CUDA, but not through this package."""
+    if error is not None and re.search("cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", str(error)):
+        raise RuntimeError(_FORKED) from error
 
 
 def _share_tensor(xp: Any, name: str, tensor: Any) -> Array:

@@ -44,6 +44,7 @@ def _voxels(xp: Any, values: Array) -> None:
                 values[:, :channels], np.linspace(0, POINTS, len(cells.counts) + 1).astype(int), reduce
             )
     pk.voxel_reduce(cells.point_to_voxel, cells, "mode")
+    pk.voxel_reduce(values.astype(np.float16), cells)
     cells.to_points(cells.counts, fill=0)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from pcl_kernels._cpu import parallel, voxels
+from pcl_kernels import _cpu
+from pcl_kernels._cpu import arrays, parallel, voxels
 from tests import clouds, naive
 from tests.support import ROOT, assert_same, random_splits, run_python
 
@@ -174,3 +175,81 @@ def test_kernels_run_where_nothing_is_writable(package_copy):
     nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked / "home"))
     assert run_python(COUNT_COMPILATIONS, folder=package_copy, **nowhere) == "5.0 1\nTrue"
     assert not list(package_copy.rglob("*.nbc"))
+
+
+def test_read_only_arrays_need_no_kernels_of_their_own():
+    program = """
+import numpy as np, pcl_kernels as pk
+from numba.core import event
+points = np.random.default_rng(0).random((5000, 4), np.float32)
+calls = lambda: (pk.voxel_downsample(points, 0.1), pk.knn(points[:, :3], 4), pk.gather(points, [0]))
+calls()
+points.flags.writeable = False
+with event.install_recorder("numba:compiler_lock") as loads:
+    calls()
+print(len(loads.buffer), points.flags.writeable)
+"""
+    assert run_python(program) == "0 False"
+
+
+def test_a_containers_memory_limit_is_respected(tmp_path, monkeypatch):
+    (tmp_path / "memory.stat").write_text(f"anon {2**28}\nfile {2**29}\n")
+    monkeypatch.setattr(arrays, "CGROUP_FILES", [(tmp_path / "memory.max", "anon")])
+    (tmp_path / "memory.max").write_text("max\n")
+    assert pk.pad(np.zeros(1), [0, 1], width=2**25).values.nbytes == 2**28
+    (tmp_path / "memory.max").write_text(f"{2**28 + 2**27}\n")
+    with pytest.raises(ValueError, match=r"0\.1 GiB is free"):
+        pk.pad(np.zeros(1), [0, 1], width=2**25)
+
+
+def test_float16_casts_equal_numpys(rng):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    assert_same(_cpu.cast_floats(halves, np.dtype("f4")), halves.astype("f4"))
+    singles = (rng.normal(size=99_999) * 10 ** rng.uniform(-9, 6, 99_999)).astype("f4")
+    with np.errstate(over="ignore"):
+        assert_same(_cpu.cast_floats(singles, np.dtype("f2")), singles.astype("f2"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "pk.knn(points, 1, queries=points, method='brute')",
+        "pk.knn(np.hstack([np.sin(points * 9**k) for k in range(7)]), 2, method='tree', all_columns=True)",
+        "pk.farthest_point_sample(np.hstack([np.sin(points * 9**k) for k in range(7)]), len(points), all_columns=True)",
+        "pk.estimate_normals(points, len(points))",
+        "pk.fit_plane(points, 1e-9, iterations=len(points) * 2000)",
+    ],
+)
+def test_ctrl_c_stops_a_call_that_would_take_many_minutes(call):
+    """If the interrupt waited for the call to end, the alarm would kill the process first."""
+    program = f"""
+import os, signal, threading, numpy as np, pcl_kernels as pk
+for size in (40, 1_000_000):  # the first only compiles
+    points = np.random.default_rng(0).random((size, 3), np.float32)
+    if size > 40:
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        signal.alarm(60)
+    try:
+        {call}
+    except KeyboardInterrupt:
+        print("interrupted", pk.radius_count(points[:9], 2)[0])
+"""
+    assert run_python(program) == "interrupted 9"
+
+
+def test_a_forked_child_that_uses_a_gpu_is_told_to_spawn(simulator):
+    program = """
+import os, numpy as np, pcl_kernels as pk
+from tests import backends, cudasim
+with backends.simulated_cupy():
+    splits = cudasim.cupy.asarray(np.array([0, 2]))
+    pk.batch_ids(splits)
+    if os.fork() == 0:
+        try:
+            pk.batch_ids(splits)
+        except RuntimeError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    assert "'spawn'" in run_python(program)

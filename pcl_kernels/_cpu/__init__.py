@@ -9,6 +9,7 @@ from .components import find_components
 from .convolution import convolve, correlate, plan_convolution
 from .edges import edge_lengths, edge_slopes, invert_edges
 from .geometry import count_near_planes, mark_inside, mark_near_plane, move_points, project_points
+from .halves import cast_floats
 from .interpolation import blend_rows, find_corners, lower_corners, weigh_corners
 from .nearest import find_nearest
 from .pooling import route_maxima
@@ -26,6 +27,7 @@ from .within import count_within, list_within
 __all__ = [
     "blend_rows",
     "build_tree",
+    "cast_floats",
     "compare_all",
     "contiguous",
     "convolve",

@@ -1,5 +1,8 @@
 """Whole-array passes that come before an operator's real work."""
 
+import contextlib
+from pathlib import Path
+
 import numpy as np
 
 from .._types import Array, HostArray, Survey
@@ -10,6 +13,11 @@ from .simd import load_xyz, select, splat, store
 
 LANES = 8
 EXTENT_BLOCK = 4096  # points whose extent one item of the kernel finds
+# For cgroups 2 and 1: a container's limit, and the entry of memory.stat for what it cannot reclaim.
+CGROUP_FILES = (
+    ("/sys/fs/cgroup/memory.max", "anon"),
+    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "total_rss"),
+)
 
 # glibc hands freed memory back to the system once there is twice as much as the largest block (up to 32 MiB)
 # that the process has freed. Until that limit has risen, every call faults its scratch in afresh, which takes
@@ -18,10 +26,25 @@ np.empty(31 * 2**20, np.uint8)
 
 
 def free_memory() -> int:
-    """The bytes that an output may take."""
+    """The bytes that an output may take: what the machine has free, within a container's limit."""
     import psutil
 
-    return int(psutil.virtual_memory().available)
+    free = int(psutil.virtual_memory().available)
+    for limit, usage in CGROUP_FILES:
+        with contextlib.suppress(OSError, ValueError):  # no such group, or a limit of "max"
+            counts = dict(
+                line.split() for line in Path(limit).with_name("memory.stat").read_text().splitlines()
+            )
+            free = min(free, int(Path(limit).read_text()) - int(counts[usage]))
+    return free
+
+
+class _Writable:
+    """Hands NumPy an array's memory, without its read-only flag."""
+
+    def __init__(self, array: Array) -> None:
+        self.base = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
 
 
 @kernel
@@ -34,6 +57,9 @@ def _compact_rows(start: int, stop: int, source: Array, target: Array) -> None:
 def contiguous(array: Array) -> Array:
     """``array`` in aligned C order, copied only if it is not already."""
     flags = array.flags
+    if not flags.writeable and array.dtype.kind in "biuf":
+        # No kernel writes to an input, but Numba would compile each again for a read-only one.
+        array = np.asarray(_Writable(array))
     if flags.c_contiguous and flags.aligned:
         return array
     if array.ndim != 2 or array.strides[1] != array.itemsize:

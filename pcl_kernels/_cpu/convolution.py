@@ -27,10 +27,6 @@ def plan_convolution(table: Array) -> Any:
     return None
 
 
-def _as_computed(array: Array) -> Array:
-    return array.astype(np.float32) if array.itemsize == 2 else array
-
-
 @helper
 def _add_offset(
     features: Array, panels: Array, k: int, pairs: Array, count: int, sums: Array, like: Any
@@ -98,21 +94,20 @@ def _convolver(lanes: int) -> Compiled:
 def convolve(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
     """``out[m] = bias + Σ_k features[table[k, m]] @ weights[k]``, where -1 adds nothing.
 
-    The three share a float dtype, and float16 is summed in float32. None of the sizes is 0. The weights may
-    be strided.
+    The three share a float dtype, which only on a GPU may be float16. None of the sizes is 0. The weights
+    may be strided.
     """
-    (offsets, channels, width), count, rows = weights.shape, table.shape[1], _as_computed(features)
-    lanes = PANEL_BYTES // rows.itemsize
-    padded = np.zeros((offsets, channels, -(-width // lanes) * lanes), rows.dtype)
-    start, out = np.zeros(padded.shape[2], rows.dtype), np.empty((count, width), rows.dtype)
+    (offsets, channels, width), count = weights.shape, table.shape[1]
+    lanes = PANEL_BYTES // features.itemsize
+    padded = np.zeros((offsets, channels, -(-width // lanes) * lanes), features.dtype)
+    start, out = np.zeros(padded.shape[2], features.dtype), np.empty((count, width), features.dtype)
     padded[..., :width], start[:width] = weights, 0 if bias is None else bias
     panels = np.ascontiguousarray(padded.reshape(offsets, channels, -1, lanes).swapaxes(1, 2))
 
     block = max(min(BLOCK_BYTES // start.nbytes, MAX_BLOCK, count // (4 * thread_count())), MIN_BLOCK)
     cost = block * (offsets / 4 + 2 * padded[0].size * (1 + offsets / 4) / _FLOPS_PER_NANOSECOND)
-    _convolver(lanes)(-(-count // block), block, rows, panels, start, table, out, cost=cost)
-    with np.errstate(over="ignore"):
-        return out.astype(features.dtype, copy=False)
+    _convolver(lanes)(-(-count // block), block, features, panels, start, table, out, cost=cost)
+    return out
 
 
 @helper
@@ -191,17 +186,19 @@ def _correlator(lanes: int) -> Compiled:
 
 def correlate(features: Array, grad: Array, table: Array) -> Array:
     """The weights' gradient, ``out[k] = Σ_m outer(features[table[k, m]], grad[m])``, as in ``convolve``."""
-    rows, channels, width = _as_computed(features), features.shape[1], grad.shape[1]
-    lanes = PANEL_BYTES // rows.itemsize
+    channels, width = features.shape[1], grad.shape[1]
+    lanes = PANEL_BYTES // features.itemsize
     shape = len(table), -(-channels // TILE_ROWS) * TILE_ROWS, -(-width // lanes) * lanes
     size = shape[0] * shape[1] * shape[2]
-    part_count = max(min(len(grad) // PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES // (size * rows.itemsize)), 1)
-    parts = np.zeros((part_count, *shape), rows.dtype)
-    grad, part_rows = _as_computed(grad), -(-len(grad) // part_count)
+    part_count = max(min(len(grad) // PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES // (size * features.itemsize)), 1)
+    parts = np.zeros((part_count, *shape), features.dtype)
+    part_rows = -(-len(grad) // part_count)
     row_cost = 1 + 2 * size / len(table) / _FLOPS_PER_NANOSECOND
     step = min(int(SLICE_WORK / row_cost) + 1, part_rows)  # so that Ctrl-C lands within a long part
     for first in range(0, part_rows, step):
         span = first, first + step
-        _correlator(lanes)(part_count * len(table), rows, grad, table, span, parts, cost=step * row_cost / 4)
+        _correlator(lanes)(
+            part_count * len(table), features, grad, table, span, parts, cost=step * row_cost / 4
+        )
     with np.errstate(all="ignore"):
-        return parts[:, :, :channels, :width].sum(axis=0).astype(features.dtype, copy=False)
+        return parts[:, :, :channels, :width].sum(axis=0)

@@ -3,7 +3,7 @@
 Their contracts are the docstrings of the primitives of the same names in ``_cpu``.
 """
 
-from .arrays import contiguous, finite_extent, free_memory, survey
+from .arrays import cast_floats, contiguous, finite_extent, free_memory, survey
 from .convolution import convolve, correlate, plan_convolution
 from .edges import edge_lengths, edge_slopes, invert_edges
 from .geometry import count_near_planes, find_axes, mark_inside, mark_near_plane, move_points, project_points
@@ -21,6 +21,7 @@ from .voxels import fill_voxels, list_members, number_voxels
 __all__ = [
     "blend_rows",
     "build_tree",
+    "cast_floats",
     "compare_all",
     "contiguous",
     "convolve",

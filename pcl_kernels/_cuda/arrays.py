@@ -1,5 +1,7 @@
 """Whole-array passes that come before an operator's real work."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 
@@ -23,6 +25,10 @@ def all_ones(shape: int | tuple[int, ...], dtype: type[np.integer]) -> Array:
     array = cupy.empty(shape, dtype)
     array.data.memset_async(0xFF, array.nbytes)
     return array
+
+
+def cast_floats(array: Array, dtype: np.dtype[Any]) -> Array:
+    return array.astype(dtype)
 
 
 def contiguous(array: Array) -> Array:

@@ -1,5 +1,6 @@
 """Open3D's machine-learning operators."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,12 @@ from .._types import Array
 from ..ops.devoxelize import trilinear_weights
 from ..ops.edges import invert_neighbors
 from ..ops.interpolation import interpolate, interpolate_backward
+
+_THEIR_NAMES = {
+    "indices": "inp_neighbors_index",
+    "row_splits": "inp_neighbors_row_splits",
+    "attributes": "inp_neighbors_attributes",
+}
 
 
 @summarised
@@ -35,9 +42,17 @@ def invert_neighbors_list(
     >>> invert_neighbors_list(3, [1, 2, 1], [0, 2, 3], []).neighbors_index
     array([0, 1, 0], dtype=int32)
     """
-    absent = inp_neighbors_attributes is None or len(inp_neighbors_attributes) == 0
-    attributes = None if absent else inp_neighbors_attributes
-    found = invert_neighbors(inp_neighbors_index, inp_neighbors_row_splits, num_points, attributes)
+    attributes = inp_neighbors_attributes
+    shape = (len(attributes),) if isinstance(attributes, list | tuple) else getattr(attributes, "shape", ())
+    absent = attributes is None or shape[:1] == (0,)
+    try:
+        found = invert_neighbors(
+            inp_neighbors_index, inp_neighbors_row_splits, num_points, None if absent else attributes
+        )
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            re.sub(r"\w+", lambda word: _THEIR_NAMES.get(word[0], word[0]), str(error))
+        ) from None
     return InvertedList(
         found.indices, found.row_splits, inp_neighbors_attributes if absent else found.attributes
     )

@@ -22,17 +22,25 @@ def _working_dtype(dtype: np.dtype[Any], reduce: str) -> type[np.generic]:
     return np.uint64 if dtype == np.uint64 else np.int64
 
 
-def widen_half(array: Array) -> Array:
+def widen_half(backend: Backend, array: Array) -> Array:
     """Floats in a dtype that the primitives sum in."""
-    return array.astype(np.float32) if array.itemsize == 2 else array
+    return cast(backend, array, np.promote_types(array.dtype, np.float32))
 
 
-def narrow(array: Array, dtype: np.dtype[Any]) -> Array:
-    """Floats in another precision, where one that is too large becomes inf."""
+def cast(backend: Backend, array: Array, dtype: np.dtype[Any]) -> Array:
+    """The array itself if it has this dtype. A float that is too large becomes inf."""
     if array.dtype == dtype:
         return array
-    with np.errstate(over="ignore"):
-        return array.astype(dtype)
+    return (
+        backend.kernels.cast_floats(array, dtype)
+        if array.dtype.kind == dtype.kind == "f"
+        else array.astype(dtype)
+    )
+
+
+def splits_of_table(backend: Backend, table: Array) -> Array:
+    """The row splits of a flattened (Q, k) array."""
+    return backend.xp.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
 
 
 def _check_sums_fit(backend: Backend, sums: Array, dtype: np.dtype[Any]) -> None:
@@ -49,7 +57,7 @@ def reduce_rows(
 ) -> Array:
     """The mean, sum, min or max of each segment of ``values[order]``, or of ``values``."""
     dtype = values.dtype
-    widened = values.astype(_working_dtype(dtype, reduce), copy=False)
+    widened = cast(backend, values, np.dtype(_working_dtype(dtype, reduce)))
     result = backend.kernels.reduce_segments(widened, order, row_splits, _OPERATIONS[reduce])
     if (
         result.dtype == dtype
@@ -59,7 +67,7 @@ def reduce_rows(
         return result
     if dtype.kind != "f" and reduce == "sum" and result.size:
         _check_sums_fit(backend, result, dtype)
-    return narrow(result, dtype)
+    return cast(backend, result, dtype)
 
 
 def _as_labels(xp: Any, column: Array) -> Array:

@@ -1,7 +1,7 @@
 """Sparse convolution, and its gradients."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .. import _checks as checks
 from .._dispatch import Backend
 from .._repr import summarised
 from .._types import Array
-from ._reduce import reduce_rows, widen_half
+from ._reduce import cast, reduce_rows, widen_half
 from ._tables import Links
 from .kernel_maps import KernelMap, check_rows, open_map
 
@@ -44,6 +44,13 @@ def _check_layer(
             "pk.compat has convert_weights for other libraries' layouts"
         )
     return features, checks.floats(backend, "weights", weights, weights.shape, features.dtype)
+
+
+def _as_multiplied(backend: Backend, *arrays: Array | None) -> Any:
+    """Only a GPU multiplies float16 as it is."""
+    return [
+        array if array is None or backend.gpu is not None else widen_half(backend, array) for array in arrays
+    ]
 
 
 def _convolve(
@@ -88,14 +95,16 @@ def sparse_conv(
         if bias is not None:
             bias = checks.floats(backend, "bias", bias, weights.shape[-1:], features.dtype)
         by_offset = weights.reshape(links.offsets, *weights.shape[-2:])
-        return backend.give(_convolve(backend, features, by_offset, bias, links, side))
+        rows, by_offset, bias = _as_multiplied(backend, features, by_offset, bias)
+        out = _convolve(backend, rows, by_offset, bias, links, side)
+        return backend.give(cast(backend, out, features.dtype))
 
 
 def _sum_rows(backend: Backend, rows: Array) -> Array:
     parts = backend.xp.asarray(np.append(np.arange(0, len(rows), BIAS_ROWS), len(rows)))
-    sums = reduce_rows(backend, widen_half(rows), None, parts, "sum")
+    sums = reduce_rows(backend, widen_half(backend, rows), None, parts, "sum")
     with np.errstate(all="ignore"):
-        return sums.sum(axis=0).astype(rows.dtype)
+        return sums.sum(axis=0)
 
 
 def sparse_conv_backward(
@@ -127,6 +136,7 @@ def sparse_conv_backward(
         grad = checks.floats(
             backend, "grad", grad, (kernel_map.num_outputs, weights.shape[-1]), features.dtype
         )
+        dtype, (grad, features, weights) = features.dtype, _as_multiplied(backend, grad, features, weights)
         reverse = weights.reshape(links.offsets, *weights.shape[-2:]).swapaxes(1, 2)
         to_features = _convolve(backend, grad, reverse, None, links, 1 - side)
         if features.size and grad.size:
@@ -135,4 +145,5 @@ def sparse_conv_backward(
             )
         else:
             to_weights = backend.xp.zeros_like(weights)
-        return ConvGradients(*map(backend.give, (to_features, to_weights, _sum_rows(backend, grad))))
+        gradients = to_features, to_weights, _sum_rows(backend, grad)
+        return ConvGradients(*(backend.give(cast(backend, gradient, dtype)) for gradient in gradients))

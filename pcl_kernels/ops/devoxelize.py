@@ -37,7 +37,9 @@ def _dense_corners(
     """For volumes of ``cells``, which is (X, Y, Z), or (B, X, Y, Z) with splits."""
     positions, clouds = checks.points(backend, "positions", positions), None
     if math.prod(cells) > MAX_ROWS:
-        raise ValueError(f"the volume has {math.prod(cells):,} cells; the limit is {MAX_ROWS:,}")
+        raise ValueError(
+            f"a volume of shape {cells} has {math.prod(cells):,} cells; the limit is {MAX_ROWS:,}"
+        )
     if len(positions) and not math.prod(cells):
         raise ValueError(f"the volume has no cell to read: its shape starts {cells}")
     if splits is not None:

@@ -8,7 +8,8 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import backend_for
 from .._repr import summarised
-from .._types import MAX_ROWS, SUM, Array
+from .._types import SUM, Array
+from ._reduce import splits_of_table
 from ._search import check_points, check_queries, check_search
 
 
@@ -35,11 +36,6 @@ class KnnGradients(NamedTuple):
 
     points: Array
     queries: Array
-
-
-def _check_edge_count(indices: Array) -> None:
-    if indices.size > MAX_ROWS:
-        raise ValueError(f"indices has {indices.size:,} elements; the limit is {MAX_ROWS:,}")
 
 
 def invert_neighbors(
@@ -71,13 +67,13 @@ def invert_neighbors(
         indices = checks.integers(backend, "indices", indices)
         if indices.dtype != np.int32:
             indices = checks.indices(backend, "indices", indices, num_points)
-        _check_edge_count(indices)
+        checks.edge_count(indices)
         if indices.ndim != (2 if row_splits is None else 1):
             raise ValueError(
                 f"indices must be a vector with row_splits, or (Q, k) without, not {indices.shape}"
             )
         if row_splits is None:
-            row_splits = backend.xp.arange(len(indices) + 1, dtype=np.int64) * indices.shape[1]
+            row_splits = splits_of_table(backend, indices)
         else:
             row_splits, _ = checks.row_splits(backend, "row_splits", row_splits, len(indices))
         if attributes is not None:
@@ -129,7 +125,7 @@ def knn_backward(
         )
         kernels, points, queries = backend.kernels, batch.points, asking.points
         indices = checks.indices(backend, "indices", indices, len(points))
-        _check_edge_count(indices)
+        checks.edge_count(indices)
         if indices.ndim != 2 or len(indices) != len(queries):
             raise ValueError(
                 f"indices must have shape ({len(queries)}, k), a row per query, not {indices.shape}"
@@ -138,7 +134,7 @@ def knn_backward(
         checks.output_fits(backend, grad.nbytes * points.shape[1], "pass fewer queries at a time")
 
         slopes = kernels.edge_slopes(grad, points, queries, indices, search).reshape(-1, points.shape[1])
-        by_query = backend.xp.arange(len(indices) + 1, dtype=np.int64) * indices.shape[1]
+        by_query = splits_of_table(backend, indices)
         to_points = kernels.reduce_segments(
             slopes, *kernels.group_rows(indices.reshape(-1), len(points)), SUM
         )

@@ -1,5 +1,6 @@
 """Masks of the points to keep."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,12 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._types import MAX_ROWS, MEAN, SUM, Array
+from ._reduce import splits_of_table
 from ._search import Batch, check_cloud, check_search, neighborhoods
+
+
+def _clamped(bound: float) -> float:
+    return bound if not abs(bound) > sys.float_info.max else np.inf if bound > 0 else -np.inf
 
 
 def in_bounds(points: Array, bounds: Any) -> Array:
@@ -28,7 +34,7 @@ def in_bounds(points: Array, bounds: Any) -> Array:
     >>> in_bounds([[0, 0, 9], [1, 0, 0]], (0, -1, -np.inf, 1, 1, np.inf))
     array([ True, False])
     """
-    box = checks.plain_numbers("bounds", bounds)
+    box = [_clamped(bound) for bound in checks.plain_numbers("bounds", bounds)]
     if len(box) != 6 or not all(lower <= upper for lower, upper in zip(box[:3], box[3:], strict=True)):
         raise ValueError(f"bounds must be (x0, y0, z0, x1, y1, z1), with x0 <= x1 and so on, not {bounds!r}")
     with backend_for(points=points) as backend:
@@ -119,6 +125,6 @@ def _mean_gaps(backend: Backend, batch: Batch, k: int) -> Array:
         width = indices.shape[1]
         if batch.tree.sizes.min() < width:
             distances = xp.where((indices < 0) & (indices[:, :1] >= 0), 0, distances)
-        row_splits = xp.arange(0, distances.size + 1, width, dtype=np.int64)
+        row_splits = splits_of_table(backend, distances)
         gaps[rows] = backend.kernels.reduce_segments(distances.reshape(-1), None, row_splits, MEAN)
     return gaps[:-1]

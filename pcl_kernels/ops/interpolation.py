@@ -2,40 +2,39 @@
 
 import math
 
-import numpy as np
-
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
-from .._types import MAX_ROWS, SUM, Array
-from ._reduce import narrow, widen_half
+from .._types import SUM, Array
+from ._reduce import cast, splits_of_table, widen_half
 
 
 def blend(backend: Backend, values: Array, indices: Array, weights: Array) -> Array:
     """`interpolate`, on checked arguments."""
-    row_shape, rows = values.shape[1:], widen_half(values)
+    row_shape, rows = values.shape[1:], widen_half(backend, values)
     checks.output_fits(
         backend, len(indices) * math.prod(row_shape) * rows.itemsize, "take fewer rows at a time"
     )
     result = backend.kernels.blend_rows(
-        rows.reshape(len(rows), math.prod(row_shape)), indices, narrow(weights, rows.dtype)
+        rows.reshape(len(rows), math.prod(row_shape)), indices, cast(backend, weights, rows.dtype)
     )
-    return narrow(result, values.dtype).reshape(len(indices), *row_shape)
+    return cast(backend, result, values.dtype).reshape(len(indices), *row_shape)
 
 
 def blend_backward(backend: Backend, grad: Array, indices: Array, weights: Array, num_values: int) -> Array:
     """`interpolate_backward`, on checked arguments. Each value sums its own edges, so no two sums collide."""
-    if indices.size > MAX_ROWS:
-        raise ValueError(f"the gradient has {indices.size:,} terms; the limit is {MAX_ROWS:,}")
-    rows = widen_half(grad)
+    checks.edge_count(indices)
+    rows = widen_half(backend, grad)
     checks.output_fits(
         backend, num_values * (12 + math.prod(rows.shape[1:]) * rows.itemsize), "use fewer values"
     )
-    row_splits = backend.xp.arange(len(indices) + 1, dtype=np.int64) * indices.shape[1]
-    weights = narrow(weights, rows.dtype).reshape(-1)
+    row_splits = splits_of_table(backend, indices)
+    weights = cast(backend, weights, rows.dtype).reshape(-1)
     sources, value_splits, weights = backend.kernels.invert_edges(
         indices.reshape(-1), row_splits, num_values, weights
     )
-    return narrow(backend.kernels.reduce_segments(rows, sources, value_splits, SUM, weights), grad.dtype)
+    return cast(
+        backend, backend.kernels.reduce_segments(rows, sources, value_splits, SUM, weights), grad.dtype
+    )
 
 
 def _check_terms(backend: Backend, indices: Array, weights: Array, num_values: int) -> tuple[Array, Array]:

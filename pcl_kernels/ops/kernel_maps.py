@@ -91,7 +91,7 @@ class KernelMap:
             checks.integer("num_inputs", num_inputs, minimum=0),
             checks.integer("num_outputs", num_outputs, minimum=0),
         )
-        if not (hasattr(in_maps, "__len__") and hasattr(out_maps, "__len__")):
+        if not all(hasattr(maps, "__len__") and getattr(maps, "ndim", 1) for maps in (in_maps, out_maps)):
             raise TypeError("in_maps and out_maps must be lists, with an array of rows for each offset")
         if len(in_maps) != len(out_maps) or not len(in_maps):
             raise ValueError(

@@ -2,7 +2,7 @@
 
 from .. import _checks as checks
 from .._types import Array
-from ._reduce import narrow, reduce_rows, widen_half
+from ._reduce import cast, reduce_rows, widen_half
 from .kernel_maps import KernelMap, check_rows, open_map
 
 POOLS = ("max", "mean", "sum")
@@ -66,16 +66,16 @@ def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, re
         features = check_rows("features", checks.features(backend, "features", features), kernel_map)
         shape, dtype = (kernel_map.num_outputs, features.shape[1]), features.dtype
         grad, windows = (
-            widen_half(checks.floats(backend, "grad", grad, shape, dtype)),
+            widen_half(backend, checks.floats(backend, "grad", grad, shape, dtype)),
             links.lists(backend, 1 - side),
         )
         if reduce == "max":
             result = backend.kernels.route_maxima(
-                grad, widen_half(features), links.lists(backend, side), windows
+                grad, widen_half(backend, features), links.lists(backend, side), windows
             )
         else:
             if reduce == "mean":
                 sizes = backend.xp.diff(links.lists(backend, side).row_splits).clip(1, None)
                 grad = grad / sizes.astype(grad.dtype)[:, None]
             result = reduce_rows(backend, grad, *windows[:2], "sum")
-        return backend.give(narrow(result, dtype))
+        return backend.give(cast(backend, result, dtype))
