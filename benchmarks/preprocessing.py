@@ -11,7 +11,7 @@ import pcl_kernels as pk
 from .clouds import Clouds, aerial, indoor, label
 from .harness import Call, Job, Peer
 
-BOUNDS = (-40, -40, -10, 40, 40, 10)
+BOUNDS = (-40, -40, -1e9, 40, 40, 1e9)
 AGREEMENT = 0.999  # Open3D works in float64, so it ranks a few neighbours of float32 points otherwise
 
 

@@ -3,6 +3,7 @@
 // They grow in a lock-free union-find over the rows, in which a root is its set's lowest row, so the result
 // does not depend on the order of the threads. A warp walks the tree for each point. If an entry is wholly
 // within reach, the point joins its first point alone, and flags it: its other points then join that one.
+// So a flagged entry that is in the point's set already has nothing to add, and dense clouds stay fast.
 
 __device__ inline int root_of(int* parents, int row) {
   const int first = peek(parents + row);
@@ -24,10 +25,13 @@ template <class Real>
 __global__ void join_neighbors(Tree<Real> tree, Search search, int* parents, int* flags) {
   const Query<Real, true> query(tree, thread_number() / WARP, search);
   if (query.row < 0) return;
-  const i64 first_slot = tree.leaf_splits[query.cloud] * WARP, end_slot = tree.leaf_splits[query.cloud + 1] * WARP;
-  auto join_entry = [&](i64 entry, i64 start, i64 end) {
+  const i64 first_slot = tree.leaf_splits[query.cloud] * WARP;
+  const i64 end_slot = tree.leaf_splits[query.cloud + 1] * WARP;
+  auto join_entry = [&](i64 entry, i64 start, i64 end, bool whole) {
     if (start < first_slot || min(end, tree.leaves * WARP) > end_slot) return false;  // it spans other clouds
-    if (!peek(flags + entry)) atomicExch(flags + entry, 1);
+    const bool flagged = peek(flags + entry);
+    if (!whole) return flagged && root_of(parents, tree.rows[start]) == root_of(parents, query.row);
+    if (!flagged) atomicExch(flags + entry, 1);
     join(parents, query.row, tree.rows[start]);
     return true;
   };

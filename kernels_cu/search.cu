@@ -22,11 +22,12 @@ template <class Real, bool PLAIN>
 __global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, int* counts) {
   const Query<Real, PLAIN> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
-  const i64 first_slot = tree.leaf_splits[query.cloud] * WARP, end_slot = first_slot + tree.sizes[query.cloud];
+  const i64 first_slot = tree.leaf_splits[query.cloud] * WARP;
+  const i64 end_slot = first_slot + tree.sizes[query.cloud];
   u32 skipped = 0;  // this lane's share of the points in whole entries
-  auto count_entry = [&](i64, i64 start, i64 end) {
-    skipped += min(end, end_slot) - max(start, first_slot);
-    return true;
+  auto count_entry = [&](i64, i64 start, i64 end, bool whole) {
+    if (whole) skipped += min(end, end_slot) - max(start, first_slot);
+    return whole;
   };
   Walk<Real, PLAIN, WHOLE_ENTRIES, decltype(count_entry)> walk(tree, query, count_entry);
   i64 count = 0;

@@ -21,7 +21,8 @@ struct Axis {
 template <class Real>
 __device__ Triple point_at(const Real* points, i64 row) {
   const Real* point = points + 3 * row;
-  return {exact::convert<double>(point[0]), exact::convert<double>(point[1]), exact::convert<double>(point[2])};
+  return {exact::convert<double>(point[0]), exact::convert<double>(point[1]),
+          exact::convert<double>(point[2])};
 }
 
 template <class Real>
@@ -36,10 +37,12 @@ __device__ inline void rotate(Axis& p, Axis& q, Axis& r) {
   const double gap = q.variance - p.variance, coupling = fabs(r.coupling) > NEGLIGIBLE ? 2 * r.coupling : 0;
   const double spread = fabs(gap) + sqrt(gap * gap + coupling * coupling) + NEGLIGIBLE * NEGLIGIBLE;
   const double tangent = (gap < 0 ? -coupling : coupling) / spread;
-  const double cosine = 1 / sqrt(tangent * tangent + 1), sine = tangent * cosine, shift = tangent * r.coupling;
+  const double cosine = 1 / sqrt(tangent * tangent + 1);
+  const double sine = tangent * cosine, shift = tangent * r.coupling;
   const Axis new_p = {p.variance - shift, p.coupling * cosine + q.coupling * sine,
                       p.direction * cosine - q.direction * sine};
-  p = {q.variance + shift, q.coupling * cosine - p.coupling * sine, p.direction * sine + q.direction * cosine};
+  p = {q.variance + shift, q.coupling * cosine - p.coupling * sine,
+       p.direction * sine + q.direction * cosine};
   q = {r.variance, 0, r.direction};
   r = new_p;
 }
@@ -47,6 +50,11 @@ __device__ inline void rotate(Axis& p, Axis& q, Axis& r) {
 __device__ inline void put_in_order(Axis& wider, Axis& thinner) {
   const Axis first = wider;
   if (first.variance < thinner.variance) wider = thinner, thinner = first;
+}
+
+// So that rounding does not decide which way a wall's normal faces.
+__device__ inline double without_noise(double component) {
+  return fabs(component) > 1.0 / (1ll << NORMAL_BITS) ? component : 0;
 }
 
 // To face the viewpoint; if that is NaN or edge-on, to face +z, else +y, else +x.
@@ -82,6 +90,9 @@ __global__ void find_axes(const Real* __restrict__ points, const int* __restrict
   Axis r = {diagonal.z, couplings.z, {0, 0, 1}};
   for (int turn = 0; turn < 3 * JACOBI_SWEEPS; ++turn) rotate(p, q, r);
   put_in_order(p, q), put_in_order(q, r), put_in_order(p, q);
-  put(eigenvalues, rows[query], Triple{fmax(p.variance, 0.0), fmax(q.variance, 0.0), fmax(r.variance, 0.0)} * trace);
-  if (trace > 0) put(normals, rows[query], r.direction * sign_towards(r.direction, centre, viewpoint) + Triple{});
+  const Triple shares = {fmax(p.variance, 0.0), fmax(q.variance, 0.0), fmax(r.variance, 0.0)};
+  put(eigenvalues, rows[query], shares * trace);
+  const Triple normal = {without_noise(r.direction.x), without_noise(r.direction.y),
+                         without_noise(r.direction.z)};
+  if (trace > 0) put(normals, rows[query], normal * sign_towards(normal, centre, viewpoint) + Triple{});
 }

@@ -1,4 +1,4 @@
-// The traversal of the tree. A warp serves each query: its lanes test a node's 32 boxes, or a leaf's 32 points.
+// The tree's traversal. A warp serves each query: its lanes test a node's 32 boxes, or a leaf's 32 points.
 
 constexpr int MAX_LEVELS = 7;  // enough for 2^31 leaves
 
@@ -29,8 +29,8 @@ struct Query : Probe<Real, PLAIN> {
   }
 };
 
-// The last is curve order too, but a lane offers its entry to `take_whole(entry, first slot, end slot)` if all
-// of that is within the limit. One that is taken is not visited.
+// The last is curve order too, but a lane first offers an entry in reach to `take(entry, first slot, end
+// slot, whether all of it is in reach)`. One that is taken is not visited.
 enum Order { NEAREST_FIRST, CURVE_ORDER, WHOLE_ENTRIES };
 
 struct TakeNone {};
@@ -43,14 +43,14 @@ struct Walk {
 
   const Tree<Real>& tree;
   const Query<Real, PLAIN>& query;
-  Take take_whole;
+  Take take;
   Bits (*pending)[BLOCK];
   int first_leaf, last_leaf, size;
   int level = 0, top = 0, node = 0;
   int first_node = 0;  // of this level
 
-  __device__ Walk(const Tree<Real>& tree, const Query<Real, PLAIN>& query, Take take_whole = {})
-      : tree(tree), query(query), take_whole(take_whole) {
+  __device__ Walk(const Tree<Real>& tree, const Query<Real, PLAIN>& query, Take take = {})
+      : tree(tree), query(query), take(take) {
     __shared__ Bits distances[MAX_LEVELS][BLOCK];
     pending = distances;
     size = query.is_missing() ? 0 : tree.sizes[query.cloud];
@@ -72,8 +72,9 @@ struct Walk {
       distance = max(query.to_box(tree, first_node + node), query.floor);
       if constexpr (ORDER == WHOLE_ENTRIES) {
         const i64 span = i64(WARP) << 5 * level;
-        if (query.template to_box<true>(tree, first_node + node) <= query.limit &&
-            take_whole(i64(first_node) * WARP + entry, entry * span, (entry + 1) * span)) {
+        const bool whole = query.template to_box<true>(tree, first_node + node) <= query.limit;
+        if (distance <= query.limit &&
+            take(i64(first_node) * WARP + entry, entry * span, (entry + 1) * span, whole)) {
           distance = VISITED;
         }
       }

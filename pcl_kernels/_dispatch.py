@@ -53,7 +53,9 @@ class Backend:
 
     def give(self, array: Array) -> Array:
         """A result as the kind of array that came in. None stays None."""
-        return array if self._torch is None or array is None else self._torch.from_dlpack(array)
+        if self._torch is None or array is None:
+            return array
+        return self._torch.from_numpy(array) if self.gpu is None else self._torch.from_dlpack(array)
 
     def _convert(self, name: str, value: Array) -> Array:
         if array_api_compat.is_torch_array(value):
@@ -106,7 +108,8 @@ def _share_tensor(xp: Any, name: str, tensor: Any) -> Array:
             "or call it under torch.no_grad() or inside a torch.autograd.Function"
         )
     try:
-        return xp.from_dlpack(tensor.detach().resolve_neg())
+        # On the CPU this shares memory as DLPack does, in a tenth of the time.
+        return tensor.numpy(force=True) if xp is np else xp.from_dlpack(tensor.detach().resolve_neg())
     except (BufferError, RuntimeError, TypeError) as error:
         raise TypeError(
             f"{name} must be a dense tensor of a dtype that NumPy has, not {tensor.dtype}, {tensor.layout}"
@@ -115,9 +118,11 @@ def _share_tensor(xp: Any, name: str, tensor: Any) -> Array:
 
 def _gpu_of(name: str, value: Array) -> int | None:
     """The number of the GPU that holds ``value``, or None for the host."""
+    if type(value) is np.ndarray:
+        return None
     if array_api_compat.is_cupy_array(value):
         return int(value.device.id)
-    if not array_api_compat.is_torch_array(value) or value.device.type == "cpu":
+    if not array_api_compat.is_torch_array(value) or value.is_cpu:
         return None
     if value.device.type != "cuda":
         raise TypeError(f"{name} is on the device {value.device}; move it to the CPU or to a CUDA GPU")
@@ -162,8 +167,7 @@ def to_host(name: str, value: Array) -> HostArray:
     if array_api_compat.is_cupy_array(value):
         value = value.get()
     elif array_api_compat.is_torch_array(value):
-        value = value.detach().cpu()
-        value = value.float() if str(value.dtype) == "torch.bfloat16" else value.resolve_neg()
+        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy(force=True)
     try:
         return np.asarray(value)
     except ValueError as error:

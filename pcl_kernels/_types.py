@@ -23,6 +23,7 @@ MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted poin
 MAX_NORM = 0  # stands for the norm inf
 
 JACOBI_SWEEPS = 4  # enough to diagonalise a symmetric 3 x 3 matrix to float64's precision
+NORMAL_BITS = 42  # a component of a normal that is below 2 ** -this is rounding error, and becomes 0
 
 
 class Grid(NamedTuple):

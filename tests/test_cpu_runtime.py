@@ -214,8 +214,8 @@ def test_float16_casts_equal_numpys(rng):
     "call",
     [
         "pk.knn(points, 1, queries=points, method='brute')",
-        "pk.knn(np.hstack([np.sin(points * 9**k) for k in range(7)]), 2, method='tree', all_columns=True)",
-        "pk.farthest_point_sample(np.hstack([np.sin(points * 9**k) for k in range(7)]), len(points), all_columns=True)",
+        "pk.knn(rng.random((size, 20)), 2, method='tree', all_columns=True)",
+        "pk.farthest_point_sample(rng.random((size, 20)), len(points), all_columns=True)",
         "pk.estimate_normals(points, len(points))",
         "pk.fit_plane(points, 1e-9, iterations=len(points) * 2000)",
     ],
@@ -225,7 +225,8 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(call):
     program = f"""
 import os, signal, threading, numpy as np, pcl_kernels as pk
 for size in (40, 1_000_000):  # the first only compiles
-    points = np.random.default_rng(0).random((size, 3), np.float32)
+    rng = np.random.default_rng(0)
+    points = rng.random((size, 3), np.float32)
     if size > 40:
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         signal.alarm(60)

@@ -50,6 +50,13 @@ def test_cloud3d_thins_a_large_cloud(backend, rng):
     assert (len(ax.collections[0].get_offsets()), ax.get_zlabel()) == (70, "z (m)")
 
 
+def test_bounds_set_the_view_and_leave_a_label_its_colour():
+    labels = [40, 48, 72, 40]
+    whole = pk.plot.bev(POINTS, labels=labels, pixel_size=1)
+    part = pk.plot.bev(POINTS, labels=labels, pixel_size=1, bounds=(12, 0, -9, 30, 40, 9))
+    assert (picture(part)[0, 0].tolist(), part.get_xlim()) == (picture(whole)[1, 2].tolist(), (12, 30))
+
+
 def test_fields_are_chosen_by_name_and_labels_get_a_legend():
     cloud = pk.Cloud(POINTS, {"$kind^$": [3, -1, 7, 3]})
     assert pk.plot.bev(cloud, "$kind^$").child_axes[0].get_ylabel() == "$kind^$"

@@ -71,6 +71,13 @@ def test_a_plane_at_utm_coordinates_gets_its_true_normal(backend, rng, normal):
     assert abs(plane.coefficients[:3] @ normal) == pytest.approx(1, abs=1e-14)
 
 
+def test_an_upright_wall_faces_one_way(backend, rng):
+    along, up = rng.random((2, 300)) * 50
+    assert (
+        backend.run(pk.estimate_normals, np.column_stack([along, along * 0.37, up])).normals[:, 1] > 0
+    ).all()
+
+
 def test_a_line_has_normals_across_it_and_copies_of_a_point_have_none(backend):
     line = backend.run(pk.estimate_normals, np.arange(50.0)[:, None] * (1, 2, 3)).normals
     np.testing.assert_allclose([line @ (1, 2, 3), (line**2).sum(axis=1) - 1], 0, atol=1e-12)
@@ -130,6 +137,13 @@ def test_dbscan_on_more_pairs_than_memory_holds(rng):
     assert_same(pk.dbscan(points, 0.3, 50), np.arange(600_000, dtype=np.int32) % 2)
 
 
+def test_dbscan_on_a_clump_just_out_of_a_shells_reach(rng):
+    points = rng.normal(size=(2_000_000, 3)).astype(np.float32)
+    points *= 0.501 / np.linalg.norm(points, axis=1, keepdims=True)
+    points[1::2] *= 1e-4
+    assert_same(pk.dbscan(points, 0.5, 10), np.arange(len(points), dtype=np.int32) % 2)
+
+
 @each_dtype
 def test_in_bounds_is_closed_below_and_open_above(backend, rng, dtype):
     points = clouds.awkward(rng, 404, 4, dtype)
@@ -170,6 +184,11 @@ def test_fit_plane_finds_a_noisy_plane_among_outliers_and_missing_points(backend
     assert_same(backend.run(pk.fit_plane, holed, 0.05, iterations=200), expected)
 
 
+def test_a_plane_is_found_among_mostly_copies_of_one_point(rng):
+    points = np.concatenate([np.zeros((200_000, 3)), rng.random((9, 3)) * (9, 9, 0)])
+    assert pk.fit_plane(points, 0.1).inliers.all()
+
+
 def test_a_floor_does_not_rise_to_take_in_the_foot_of_its_walls(rng):
     floor, wall = rng.uniform(0, 9, (20_000, 3)) * (1, 1, 0), rng.uniform(0, 9, (4_000, 3)) * (1, 1, 0.3)
     plane = pk.fit_plane(np.concatenate([floor, wall]), 0.15).coefficients
@@ -177,7 +196,8 @@ def test_a_floor_does_not_rise_to_take_in_the_foot_of_its_walls(rng):
 
 
 @pytest.mark.parametrize(
-    "points", [np.zeros((0, 3)), np.eye(3)[:2], np.ones((9, 3)), np.arange(27.0).reshape(9, 3)]
+    "points",
+    [np.zeros((0, 3)), np.eye(3)[:2], np.ones((9, 3)), np.arange(99.0)[:, None] * (0.1, 0.2, 0.7) + 0.3],
 )
 def test_points_that_span_no_plane_have_none(backend, points):
     plane = backend.run(pk.fit_plane, points, 0.1)

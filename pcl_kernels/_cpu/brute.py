@@ -60,9 +60,7 @@ _NO_PRODUCTS = {
 
 
 @jit
-def _place_blocks(splits: HostArray, width: int) -> tuple[Array, Array, int]:
-    block_splits: Array = np.empty(len(splits), np.int64)
-    places: Array = np.empty((splits[-1] // width + len(splits), 3), np.int64)
+def _place_blocks(splits: HostArray, width: int, places: Array, block_splits: Array) -> tuple[int, int]:
     block_splits[0] = count = most = 0
     for cloud in range(len(splits) - 1):
         for first in range(splits[cloud], splits[cloud + 1], width):
@@ -73,7 +71,7 @@ def _place_blocks(splits: HostArray, width: int) -> tuple[Array, Array, int]:
             )
             count += 1
         block_splits[cloud + 1], most = count, max(most, count - block_splits[cloud])
-    return places[:count], block_splits, most
+    return count, most
 
 
 @kernel
@@ -96,16 +94,16 @@ def _fill_blocks(start: int, stop: int, points: Array, places: Array, coordinate
 
 
 def _lay_out(points: Array, splits: HostArray, width: int) -> Blocks:
-    places, block_splits, most = _place_blocks(splits, width)
-    coordinates = np.empty((len(places), points.shape[1], width), points.dtype)
-    _fill_blocks(len(places), points, places, coordinates, cost=width * points.shape[1])
-    return Blocks(coordinates, places, block_splits, most)
+    places, block_splits = np.empty((len(points) // width + len(splits), 3), np.int64), np.empty_like(splits)
+    count, most = _place_blocks(splits, width, places, block_splits)
+    coordinates = np.empty((count, points.shape[1], width), points.dtype)
+    _fill_blocks(count, points, places, coordinates, cost=width * points.shape[1])
+    return Blocks(coordinates, places[:count], block_splits, most)
 
 
 @jit
-def _find_centres(blocks: Blocks) -> Array:
+def _find_centres(blocks: Blocks, centres: Array) -> None:
     """A point amid each cloud: the mean of each block's first row."""
-    centres: Array = np.zeros((len(blocks.splits) - 1, blocks.coordinates.shape[1]))
     for cloud in range(len(centres)):
         for axis in range(centres.shape[1]):
             total, count = 0.0, 0
@@ -113,7 +111,6 @@ def _find_centres(blocks: Blocks) -> Array:
                 value = blocks.coordinates[block, axis, 0]
                 total, count = (total + value, count + 1) if value == value else (total, count)
             centres[cloud, axis] = total / max(count, 1)
-    return centres
 
 
 @kernel
@@ -305,7 +302,8 @@ def compare_all(
     width, dimensions = TILE_BYTES // points.itemsize, points.shape[1]
     blocks, tiles = _lay_out(points, splits, BLOCK), _lay_out(queries, query_splits, width)
     if search.norm == 2 and dimensions >= MIN_PRODUCT_DIMENSIONS:
-        centres = _find_centres(blocks)
+        centres = np.empty((len(splits) - 1, dimensions))
+        _find_centres(blocks, centres)
         data = blocks, _prepare_products(blocks, centres, 1.0), tiles, _prepare_products(tiles, centres, -2.0)
     else:
         data = blocks, _NO_PRODUCTS[points.itemsize], tiles, _NO_PRODUCTS[points.itemsize]

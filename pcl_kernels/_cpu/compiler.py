@@ -93,7 +93,10 @@ _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
 
 def jit(function: Callable[..., Any], *, parallel: bool = False) -> Compiled:
-    """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached."""
+    """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached.
+
+    It must not return an array: Numba makes one by running Python, where a Ctrl-C becomes a SystemError.
+    """
     compiled = numba.njit(parallel=parallel, nogil=True, forceinline=False, _nrt=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # Numba found no folder to write to
         compiled._cache = _Cache(function)

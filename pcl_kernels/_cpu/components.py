@@ -3,9 +3,11 @@
 Each leaf is first cut into its own parts, as bit masks. Parts of nearby leaves are then joined in a lock-free
 union-find over the tree's positions, where a root is its set's lowest. Two parts that are already in one
 set are not compared, and an entry that is narrower than the distance is one set from the start.
+
+Of two leaves, the wider does the comparing: its points, unlike its box, rule out a whole dense clump at once.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -18,6 +20,15 @@ from .memory import pointer_into, replace_if, widened
 from .parallel import kernel
 from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import CURVE_ORDER, Walker, is_within, measure_leaf, push_node, room_to_walk, walker_of
+
+MANTISSA_BITS = 52
+LAST_RANK = 2**63 - 1
+
+
+class Sets(NamedTuple):
+    parts: Any  # for each position, the mask of its part of its leaf
+    parents: Any
+    ranks: Any  # of a leaf, its width's exponent and then its position; of a node, its leaves' lowest
 
 
 @helper
@@ -72,12 +83,14 @@ def _cut_leaf(walker: Walker, entry: int, limit: float, parts: Any, parents: Any
 
 
 @helper
-def _join_leaves(walker: Walker, own: int, other: int, limit: float, parts: Any, parents: Any) -> None:
+def _join_leaves(
+    walker: Walker, own: int, left: int, other: int, limit: float, parts: Any, parents: Any
+) -> None:
+    """``left`` is the mask of the points of ``own`` that are near the other leaf's box."""
     tree = walker.tree
-    (start, size, _, _), (other_start, other_size, _, _) = entry_at(tree, own), entry_at(tree, other)
+    start, (other_start, other_size, _, _) = entry_at(tree, own).start, entry_at(tree, other)
     targets = _near_box(walker, other_start, other_size, boxes_from(tree, own), limit)
-    left = _near_box(walker, start, size, boxes_from(tree, other), limit) if targets else 0
-    while left:
+    while left and targets:
         position = start + trailing_zeros(left)
         members, root = left & parts[position], _root_of(parents, position)
         left &= ~members
@@ -96,57 +109,79 @@ def _join_leaves(walker: Walker, own: int, other: int, limit: float, parts: Any,
 
 
 @helper
-def _join_earlier(walker: Walker, root: int, own: int, limit: float, parts: Any, parents: Any) -> None:
-    """Join a leaf to those before it in curve order."""
-    tree, box = walker.tree, boxes_from(walker.tree, own)
+def _is_one_set(tree: View, number: int, limit: float, parts: Any) -> bool:
+    start, size, child, _ = entry_at(tree, number)
+    return _is_narrow(tree, number, limit) if child >= 0 else parts[start] == (1 << size) - 1
+
+
+@helper
+def _join_narrower(walker: Walker, root: int, own: int, limit: float, sets: Sets) -> None:
+    """Join a leaf to those of a lower rank."""
+    (parts, parents, ranks), tree, box = sets, walker.tree, boxes_from(walker.tree, own)
     start, size, _, _ = entry_at(tree, own)
-    is_whole = parts[start] == (1 << size) - 1
+    is_whole = _is_one_set(tree, own, limit, parts)
     top = push_node(walker, root, box, limit, 0, CURVE_ORDER)
     while top:
         top -= 1
         number = widened(walker.stack[top])
         entry = entry_at(tree, number)
-        if entry.start >= start or not entry.size:
+        if ranks[number] >= ranks[own] or (
+            is_whole
+            and _root_of(parents, entry.start) == _root_of(parents, start)
+            and _is_one_set(tree, number, limit, parts)
+        ):
             continue
-        if is_whole and _root_of(parents, entry.start) == _root_of(parents, start):
-            if entry.child >= 0 and _is_narrow(tree, number, limit):
-                continue
-            if entry.child < 0 and parts[entry.start] == (1 << entry.size) - 1:
-                continue
-        if entry.child >= 0:
+        near = _near_box(walker, start, size, boxes_from(tree, number), limit)
+        if near and entry.child >= 0:
             top = push_node(walker, entry.child, box, limit, top, CURVE_ORDER)
-        else:
-            _join_leaves(walker, own, number, limit, parts, parents)
+        elif near:
+            _join_leaves(walker, own, near, number, limit, parts, parents)
 
 
 @helper
 def _visit_leaves(
-    start: int, stop: int, tree: Any, room: Any, limit: float, joining: bool, sets: Any
+    start: int, stop: int, tree: Any, room: Any, limit: float, joining: bool, state: Sets
 ) -> None:
     arrays, roots, leaves = tree
     walker = walker_of(view_of(*arrays, 3), Metric(2, 3, 0.0), room)
-    parts, parents = pointer_into(sets[0], 0), pointer_into(sets[1], 0)
+    sets = Sets(pointer_into(state[0], 0), pointer_into(state[1], 0), pointer_into(state[2], 0))
     for number in range(start, stop):
         entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
         if joining:
-            _join_earlier(walker, root, entry, limit, parts, parents)
+            _join_narrower(walker, root, entry, limit, sets)
         else:
-            _cut_leaf(walker, entry, limit, parts, parents)
+            _cut_leaf(walker, entry, limit, sets.parts, sets.parents)
 
 
 @kernel
-def _visit(start: int, stop: int, tree: Any, depth: int, limit: float, joining: bool, sets: Any) -> None:
+def _visit(start: int, stop: int, tree: Any, depth: int, limit: float, joining: bool, sets: Sets) -> None:
     _visit_leaves(start, stop, tree, room_to_walk(tree[0][0], depth, 0), limit, joining, sets)
 
 
 @jit
 def _join_narrow_nodes(arrays: Any, limit: float, parents: Array) -> None:
     tree = view_of(*arrays, 3)
-    for number in range(len(arrays[2]) * FANOUT):  # parents come before their children
+    for number in range(len(arrays[3])):  # parents come before their children
         start, size, child, _ = entry_at(tree, number)
         if child >= 0 and parents[start + size - 1] > start and _is_narrow(tree, number, limit):
             for position in range(start, start + size):
                 parents[position] = start
+
+
+@jit
+def _rank_entries(arrays: Any, ranks: Array) -> None:
+    tree = view_of(*arrays, 3)
+    for number in range(len(ranks) - 1, -1, -1):
+        (start, size, child, _), box = entry_at(tree, number), boxes_from(tree, number)
+        rank, width = LAST_RANK, 0.0
+        if child >= 0:
+            for below in range(child * FANOUT, (child + 1) * FANOUT):
+                rank = min(rank, ranks[below])
+        elif size:
+            for at in range(0, 3 * box.stride, box.stride):
+                width = max(width, box.high[at] - box.low[at])
+            rank = np.float64(width).view(np.int64) >> MANTISSA_BITS << MANTISSA_BITS | start
+        ranks[number] = rank
 
 
 @jit
@@ -161,11 +196,12 @@ def _name_by_lowest_row(parents: Array, rows: Array, lowest: Array, names: Array
 def find_components(tree: Tree, search: Search) -> Array:
     """For each 3D point, the lowest row that steps of up to ``search.limit`` reach; -1 if it is missing."""
     count, leaves = int(tree.splits[-1]), len(tree.leaves)
-    sets = np.empty(count, np.uint32), np.empty(count, np.int32)
+    sets = Sets(np.empty(count, np.uint32), np.empty(count, np.int32), np.empty(len(tree.entries), np.int64))
     arguments = (tree[:4], tree.roots, tree.leaves), tree.depth, search.limit
     _visit(leaves, *arguments, False, sets, cost=8 * LEAF_SIZE)
-    _join_narrow_nodes(tree[:4], search.limit, sets[1])
+    _join_narrow_nodes(tree[:4], search.limit, sets.parents)
+    _rank_entries(tree[:4], sets.ranks)
     _visit(leaves, *arguments, True, sets, cost=30 * LEAF_SIZE, worst_cost=worst_cost(tree))
     names = np.full(count + len(tree.missing), -1, np.int32)
-    _name_by_lowest_row(sets[1], tree.rows, np.full(count, MAX_ROWS, np.int32), names)
+    _name_by_lowest_row(sets.parents, tree.rows, np.full(count, MAX_ROWS, np.int32), names)
     return names

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import JACOBI_SWEEPS, Array, HostArray
+from .._types import JACOBI_SWEEPS, NORMAL_BITS, Array, HostArray
 from .compiler import helper
 from .lanes import gather
 from .memory import pointer_into
@@ -109,6 +109,12 @@ def _in_order(a: Axis, b: Axis) -> tuple[Axis, Axis]:
 
 
 @helper
+def _without_noise(component: Any) -> Any:
+    """So that rounding does not decide which way a wall's normal faces."""
+    return select(absolute(component) > 2.0**-NORMAL_BITS, component, 0)
+
+
+@helper
 def _sign_towards(normal: Triple, point: Triple, viewpoint: HostArray) -> Any:
     """1 or -1, to face the viewpoint; without one or edge-on to it, to face +z, else +y, else +x."""
     lean = select(normal.z != 0, normal.z, select(normal.y != 0, normal.y, normal.x))
@@ -130,7 +136,8 @@ def _solve(points: Any, neighbors: Any, firsts: Any, k: int, viewpoint: HostArra
     widest, middle = _in_order(widest, middle)
     for place, axis in enumerate((widest, middle, thinnest)):
         store(results, place * LANES, select(axis.variance > 0, axis.variance, 0) * trace)
-    normal = thinnest.direction
+    x, y, z = thinnest.direction
+    normal = Triple(_without_noise(x), _without_noise(y), _without_noise(z))
     sign = _sign_towards(normal, _points_at(points, gather(neighbors, firsts)), viewpoint)
     for place, component in enumerate(normal):
         store(results, (3 + place) * LANES, select(trace > 0, component * sign + 0, np.nan))

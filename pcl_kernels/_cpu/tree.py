@@ -12,12 +12,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, HostArray
-from .compiler import helper, jit, routine
+from .compiler import helper, jit
 from .curve import sort_along_curve
 from .distances import Boxes
 from .lanes import largest, mask_bits, smallest
 from .memory import pointer_into, widened
-from .parallel import thread_count
+from .parallel import kernel, thread_count
 from .simd import lane_numbers, load, maximum, select, splat
 
 FANOUT = 8
@@ -143,7 +143,7 @@ def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -
         entry[START], entry[SIZE], entry[CHILD], entry[LOWEST_ROW] = start, stop - start, -1, MAX_ROWS
 
 
-@routine
+@jit
 def _grow(
     heights: Array, splits: HostArray, entries: Array, roots: Array, leaves: Array
 ) -> tuple[int, int, int]:
@@ -176,49 +176,47 @@ def _grow(
 
 
 @helper
-def _bound_entry(tree: View, number: int) -> None:
-    """Find an entry's box and lowest row, from its points or its node."""
-    entry, box, fields = (
-        entry_at(tree, number),
-        boxes_from(tree, number),
-        pointer_into(tree.entries, number * FIELDS),
+def _bound_leaf(tree: View, number: int) -> None:
+    """Find an entry's box and lowest row, from its points."""
+    (start, size, _, _), box = entry_at(tree, number), boxes_from(tree, number)
+    used = lane_numbers(LEAF_SIZE) < size
+    tree.entries[number * FIELDS + LOWEST_ROW] = smallest(
+        select(used, load(tree.rows, start, used), MAX_ROWS)
     )
-    if entry.child < 0:
-        used = lane_numbers(LEAF_SIZE) < entry.size
-        fields[LOWEST_ROW] = smallest(select(used, load(tree.rows, entry.start, used), MAX_ROWS))
-        for axis in range(tree.dimensions):
-            values = load(tree.coordinates, axis * tree.stride + entry.start, used)
-            box.low[axis * box.stride] = smallest(select(used, values, np.inf))
-            box.high[axis * box.stride] = largest(select(used, values, -np.inf))
-        return
-    parts = boxes_from(tree, entry.child * FANOUT)
-    for at in range(0, tree.dimensions * box.stride, box.stride):
-        box.low[at], box.high[at] = (
-            smallest(load(parts.low, at, FANOUT)),
-            largest(load(parts.high, at, FANOUT)),
-        )
-    for child in range(entry.child * FANOUT, (entry.child + 1) * FANOUT):
-        fields[LOWEST_ROW] = min(fields[LOWEST_ROW], entry_at(tree, child).lowest_row)
+    for axis in range(tree.dimensions):
+        values = load(tree.coordinates, axis * tree.stride + start, used)
+        box.low[axis * box.stride] = smallest(select(used, values, np.inf))
+        box.high[axis * box.stride] = largest(select(used, values, -np.inf))
 
 
 @helper
-def _bound_entries(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
+def _bound_node(tree: View, number: int, node: int) -> None:
+    """The same from its node's entries."""
+    box, parts, lowest_row = boxes_from(tree, number), boxes_from(tree, node * FANOUT), MAX_ROWS
+    for at in range(0, tree.dimensions * box.stride, box.stride):
+        box.low[at] = smallest(load(parts.low, at, FANOUT))
+        box.high[at] = largest(load(parts.high, at, FANOUT))
+    for child in range(node * FANOUT, (node + 1) * FANOUT):
+        lowest_row = min(lowest_row, entry_at(tree, child).lowest_row)
+    tree.entries[number * FIELDS + LOWEST_ROW] = lowest_row
+
+
+@kernel
+def _bound_leaves(
+    start: int, stop: int, coordinates: Array, rows: Array, boxes: Array, entries: Array
+) -> None:
     tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
-    for number in range(len(entries) - 1, -1, -1):  # children come after their parents
-        _bound_entry(tree, number)
+    for number in range(start * FANOUT, stop * FANOUT):
+        if entry_at(tree, number).child < 0:
+            _bound_leaf(tree, number)
 
 
 @jit
-def _build(coordinates: Array, rows: Array, heights: Array, splits: HostArray) -> tuple[Any, ...]:
-    count, clouds = splits[-1], len(splits) - 1
-    # A node with nodes below it is full, and one without has more than a leaf of points.
-    most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
-    entries, leaves = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty((count + 1, 2), np.int32)
-    roots: Array = np.empty(clouds, np.int32)
-    nodes, leaf_count, depth = _grow(heights, splits, entries, roots, leaves)
-    boxes = np.empty((nodes, len(coordinates), 2, FANOUT), coordinates.dtype)
-    _bound_entries(coordinates, rows, boxes, entries[: nodes * FANOUT])
-    return boxes, entries[: nodes * FANOUT], roots, leaves[:leaf_count], depth
+def _bound_nodes(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
+    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
+    for number in range(len(entries) - 1, -1, -1):  # children come after their parents
+        if entry_at(tree, number).child >= 0:
+            _bound_node(tree, number, entry_at(tree, number).child)
 
 
 def worst_cost(tree: Tree) -> float:
@@ -243,5 +241,14 @@ def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
 def build_tree(points: Array, splits: HostArray) -> Tree:
     """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
     coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)
-    boxes, entries, roots, leaves, depth = _build(coordinates, rows, heights, finite_splits)
-    return Tree(coordinates, rows, boxes, entries, roots, leaves, depth, finite_splits, missing)
+    count, clouds = len(points) - len(missing), len(splits) - 1
+    # A node with nodes below it is full, and one without has more than a leaf of points.
+    most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
+    entries, leaves = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty((count + 1, 2), np.int32)
+    roots = np.empty(clouds, np.int32)
+    nodes, leaf_count, depth = _grow(heights, finite_splits, entries, roots, leaves)
+    boxes, entries = np.empty((nodes, len(coordinates), 2, FANOUT), points.dtype), entries[: nodes * FANOUT]
+    _bound_leaves(nodes, coordinates, rows, boxes, entries, cost=100 * len(coordinates))
+    if depth > 1:
+        _bound_nodes(coordinates, rows, boxes, entries)
+    return Tree(coordinates, rows, boxes, entries, roots, leaves[:leaf_count], depth, finite_splits, missing)

@@ -58,6 +58,16 @@ def _spread(
     axes = np.empty((5, offsets.shape[1]), np.int64)
     axes[0], axes[1], axes[2] = modulus, divisor, factor
     axes[3], axes[4] = (-MAX_ROWS - 1, MAX_ROWS) if shape is None else (0, np.subtract(shape, 1))
+    return _plan_spread(axes.tobytes(), offsets.tobytes(), offsets.shape[1])
+
+
+@functools.lru_cache(64)
+def _plan_spread(axes_bytes: bytes, offsets_bytes: bytes, dimensions: int) -> Spread:
+    """Remembered, as a network asks for the same few rules again and again."""
+    axes, offsets = (
+        np.frombuffer(bytearray(data), np.int64).reshape(-1, dimensions)
+        for data in (axes_bytes, offsets_bytes)
+    )
     numbers = np.ravel_multi_index(tuple((-offsets % axes[0]).T), tuple(axes[0]))
     order = np.argsort(numbers, kind="stable")
     classes, counts = np.unique(numbers, return_counts=True)

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for, to_host
 from .._repr import summarised
-from .._types import Array, HostArray
+from .._types import NORMAL_BITS, Array, HostArray
 from .filters import finite_within
 from .voxels import take_rows
 
@@ -47,7 +47,7 @@ class _Trials:
 
     def __init__(self, backend: Backend, points: Array, rows: Array, distance: float, seed: int) -> None:
         self._kernels, self._points, self.distance = backend.kernels, points, distance
-        self.rng, self.size = np.random.default_rng(seed), len(rows)
+        self.rng, self._rows, self.size = np.random.default_rng(seed), rows, len(rows)
         if len(rows) > SAMPLE:
             rows = rows[backend.xp.asarray(self.rng.choice(len(rows), SAMPLE, replace=False))]
         self._sample = take_rows(backend, points, rows.astype(np.int32))
@@ -64,6 +64,24 @@ class _Trials:
             [first, first + 1 + step, first + 1 + leap + (leap >= step)], axis=0, mode="wrap"
         )
 
+    def planes_through(self, triples: HostArray) -> HostArray:
+        """(H, 4) for (3, H, 3) corners. One on a line, to rounding, gives NaN, which is near no point."""
+        (ux, uy, uz), (vx, vy, vz) = sides = (triples[1:] - triples[0]).swapaxes(1, 2)
+        normals = np.array([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx])
+        areas, lengths = np.sqrt((normals * normals).sum(axis=0)), abs(sides).sum(axis=(0, 1))
+        rounding = np.finfo(self._points.dtype).eps * (
+            abs(self._origin).max() + abs(triples[0].T).max(axis=0) + lengths
+        )
+        normals /= np.where(areas > rounding * lengths, areas, np.nan)
+        return np.stack([*normals, -(normals * triples[0].T).sum(axis=0)], axis=1)
+
+    def widest_triple(self) -> HostArray:
+        """For a cloud so full of copies that every random triple had two of one point."""
+        xyz = to_host("points", self._points[self._rows])[:, :3] - self._origin.astype(float)
+        far = xyz[np.argmax(abs(xyz - xyz[0]).max(axis=1))]
+        aside = xyz[np.argmax(abs(np.cross(xyz - xyz[0], far - xyz[0])).max(axis=1))]
+        return np.array([xyz[0], far, aside])[:, None]
+
     def count(self, planes: HostArray, sampled: bool = False) -> HostArray:
         points = self._sample if sampled else self._points
         return self._kernels.count_near_planes(
@@ -73,16 +91,12 @@ class _Trials:
     def place(self, plane: HostArray) -> tuple[HostArray, Array]:
         """A plane in the cloud's own frame and facing up, and its inliers."""
         normal = plane[:3]
-        plane = np.append(normal, plane[3] - normal @ self._origin) * np.sign(normal[normal != 0][-1]) + 0.0
+        plane = (
+            np.append(normal, plane[3] - normal @ self._origin)
+            * np.sign(normal[abs(normal) > 2.0**-NORMAL_BITS][-1])
+            + 0.0
+        )
         return plane, self._kernels.mark_near_plane(self._points, plane, self.distance)
-
-
-def _planes_through(triples: HostArray) -> HostArray:
-    """NaN, which is near no point, for a triple on a line."""
-    (ux, uy, uz), (vx, vy, vz) = (triples[1] - triples[0]).T, (triples[2] - triples[0]).T
-    normals = np.array([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx])
-    normals /= np.sqrt((normals * normals).sum(axis=0))
-    return np.stack([*normals, -(normals * triples[0].T).sum(axis=0)], axis=1)
 
 
 def _redrawn(trials: _Trials, planes: HostArray) -> HostArray:
@@ -93,7 +107,7 @@ def _redrawn(trials: _Trials, planes: HostArray) -> HostArray:
     if len(members):
         places = np.cumsum(sizes) - sizes + trials.rng.random((3, STEPS, len(planes))) * sizes
         triples = trials.sample[members.take(places.astype(np.intp), mode="clip")].swapaxes(1, 2)
-        rivals.append(_planes_through(triples.reshape(3, -1, 3)).reshape(-1, STEPS, 4))
+        rivals.append(trials.planes_through(triples.reshape(3, -1, 3)).reshape(-1, STEPS, 4))
     choices = np.concatenate(rivals, axis=1)
     counts = trials.count(choices.reshape(-1, 4), sampled=True).reshape(len(planes), -1)
     return choices[np.arange(len(planes)), counts.argmax(axis=1)]
@@ -102,7 +116,9 @@ def _redrawn(trials: _Trials, planes: HostArray) -> HostArray:
 def _best_trial(trials: _Trials, iterations: int) -> tuple[HostArray, int]:
     best, most, done = np.full(4, np.nan), 0, 0
     while done < iterations and (1 - (most / trials.size) ** 3) ** done > MISS_CHANCE:
-        planes = _planes_through(trials.draw(min(MOST_TRIALS if done else FIRST_TRIALS, iterations - done)))
+        planes = trials.planes_through(
+            trials.draw(min(MOST_TRIALS if done else FIRST_TRIALS, iterations - done))
+        )
         done += len(planes)
         finalists = planes[np.argsort(-trials.count(planes, sampled=True), kind="stable")[:FINALISTS]]
         for _ in range(REDRAWS if done > FIRST_TRIALS else 0):
@@ -143,6 +159,8 @@ def _fit(
 ) -> tuple[HostArray, Array] | None:
     plane, most = _best_trial(trials, iterations)
     if not most:
+        (plane,) = trials.planes_through(trials.widest_triple())
+    if not np.isfinite(plane).all():
         return None
     if (spread := _spread(trials, plane, distance)) is None:
         return trials.place(plane)

@@ -13,10 +13,15 @@ from .._types import HostArray
 from ..io import Cloud
 
 SHOWN_PERCENTILES = (1, 99)  # so that a few strays do not flatten the scale
-LONGEST_LEGEND = 12
 GREY = (0.72, 0.72, 0.72, 1.0)
-# Tab20 without its greys, the strong colours first.
-PALETTE = matplotlib.colormaps["tab20"]([0, 2, 4, 6, 8, 10, 12, 16, 18, 1, 3, 5, 7, 9, 11, 13, 17, 19])
+# Tab20 without its greys, the strong colours first, and two more.
+_STRONG = [0, 2, 4, 6, 8, 10, 12, 16, 18]
+PALETTE = np.vstack(
+    [
+        matplotlib.colormaps["tab20"](_STRONG + [i + 1 for i in _STRONG]),
+        matplotlib.colormaps["tab20b"]([0, 4]),
+    ]
+)
 
 
 class Colouring(NamedTuple):
@@ -64,8 +69,10 @@ def paint(ax: Any, colouring: Colouring, rows: HostArray, cmap: Any) -> HostArra
     """The RGBA of some rows. Their legend or colour bar is added to `ax`."""
     values = colouring.values[rows]
     if colouring.are_labels:
-        return _paint_labels(ax, values, colouring.name)
+        return _paint_labels(ax, colouring, values)
     if values.ndim == 2:
+        if np.nanmin(values, initial=0) < 0:  # unit vectors
+            values = values / 2 + 0.5
         brightest = np.nanmax(values, initial=0)
         full = 1 if brightest <= 1.001 else 255 if brightest <= 255 else 65535
         return np.column_stack([np.nan_to_num(values / full).clip(0, 1), np.ones(len(values))])
@@ -79,17 +86,27 @@ def paint(ax: Any, colouring: Colouring, rows: HostArray, cmap: Any) -> HostArra
     return scale.to_rgba(values)
 
 
-def _paint_labels(ax: Any, values: HostArray, name: str) -> HostArray:
-    """Labels take the palette's colours in turn. Negative ones and False are grey."""
+def _paint_labels(ax: Any, colouring: Colouring, values: HostArray) -> HostArray:
+    """Labels that the palette can number have fixed colours. Others take them in turn, shown or not."""
     distinct, places = np.unique(values, return_inverse=True)
     grey = ~distinct if values.dtype == bool else ~(distinct >= 0)
-    colours = np.where(grey[:, None], GREY, PALETTE[(np.cumsum(~grey) - 1) % len(PALETTE)])
-    if 0 < len(distinct) <= LONGEST_LEGEND:
+    if values.dtype.kind in "iu" and colouring.values.max(initial=0) < len(PALETTE):
+        numbers = distinct.clip(min=0)
+    else:
+        every = np.unique(colouring.values)
+        numbers = np.searchsorted(every[every > 0] if values.dtype == bool else every[every >= 0], distinct)
+    colours = np.where(grey[:, None], GREY, PALETTE[numbers % len(PALETTE)])
+    if 0 < len(distinct) <= len(PALETTE) + 1:
         patches = [
             Patch(color=colour, label=str(label)) for label, colour in zip(distinct, colours, strict=True)
         ]
         legend = ax.legend(
-            handles=patches, title=name, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
+            handles=patches,
+            title=colouring.name,
+            ncols=1 + len(distinct) // 11,
+            loc="upper left",
+            bbox_to_anchor=(1.01, 1),
+            frameon=False,
         )
         legend.get_title().set_parse_math(False)
     return colours[places]

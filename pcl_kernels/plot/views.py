@@ -14,8 +14,9 @@ from ..ops.projection import RangeImage
 from .colours import Colouring, choose, paint, xyz_of
 
 PIXELS_PER_POINT = 2  # of a bird's-eye image: finer than this, a cloud fades into dots
-SIDES = (100, 600)  # the fewest and most pixels along its longer side
-MOST_COLUMNS = 2000  # of voxels along a side, beyond which several share a pixel
+SIDES = (100, 500)  # the fewest and most pixels along its longer side
+MOST_COLUMNS = 500  # of voxels along a side, beyond which several share a pixel
+MOST_ELONGATED = 4  # a view's longer side over its shorter
 MOST_PIXELS = 2**24
 
 
@@ -38,7 +39,7 @@ def _finite_rows(xyz: HostArray) -> HostArray:
 def _show(ax: Any, shape: tuple[int, int], pixels: HostArray, colours: HostArray, **options: Any) -> None:
     image = np.zeros((shape[0] * shape[1], 4), np.uint8)
     image[pixels] = colours * 255
-    ax.imshow(image.reshape(*shape, 4), **options)
+    ax.imshow(image.reshape(*shape, 4), interpolation="nearest", **options)
 
 
 def _from_above(ax: Any, cells: HostArray, heights: HostArray, corner: Any, sizes: Any, colour: Any) -> None:
@@ -53,7 +54,12 @@ def _from_above(ax: Any, cells: HostArray, heights: HostArray, corner: Any, size
     extent = corner[0], corner[0] + width * sizes[0], corner[1], corner[1] + height * sizes[1]
     colours = colour(highest[pixels], np.bincount(pixel_of)[pixels])
     _show(ax, (height, width), pixels, colours, origin="lower", extent=extent)
-    ax.set(xlabel="x (m)", ylabel="y (m)")
+    ends = np.reshape(extent, (2, 2))
+    ends += np.maximum(np.ptp(ends, axis=1).max() / MOST_ELONGATED - np.ptp(ends, axis=1), 0)[:, None] * (
+        -0.5,
+        0.5,
+    )
+    ax.set(xlim=ends[0], ylim=ends[1], xlabel="x (m)", ylabel="y (m)")
     ax.ticklabel_format(useOffset=False, style="plain")
     ax.locator_params(nbins=4 if max(map(abs, extent)) > 1e4 else 8)
 
@@ -112,6 +118,8 @@ def bev(
         )
     cells, ax = ((flat - corner[:, None]) / pixel_size).astype(np.intp), _axes(ax, (8, 6))
     _from_above(ax, cells, z, corner, (pixel_size,) * 2, lambda top, _: paint(ax, colouring, rows[top], cmap))
+    for axis, set_limits in enumerate((ax.set_xlim, ax.set_ylim) if bounds is not None else ()):
+        set_limits(*(end if np.isfinite(end) else None for end in to_host("bounds", bounds)[axis::3]))
     return ax
 
 
