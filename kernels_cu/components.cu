@@ -35,7 +35,7 @@ __global__ void join_neighbors(Tree<Real> tree, Search search, int* parents, int
     join(parents, query.row, tree.rows[start]);
     return true;
   };
-  Walk<Real, true, WHOLE_ENTRIES, decltype(join_entry)> walk(tree, query, join_entry);
+  Walk<Real, true, CURVE_ORDER, decltype(join_entry)> walk(tree, query, join_entry);
   // A later leaf's points find this one for themselves.
   for (int leaf; (leaf = walk.next_leaf({query.limit, ~0u})) >= 0 && leaf <= thread_number() / WARP / WARP;) {
     const auto found = query.candidate(tree, leaf);

@@ -29,13 +29,17 @@ __global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search,
     if (whole) skipped += min(end, end_slot) - max(start, first_slot);
     return whole;
   };
-  Walk<Real, PLAIN, WHOLE_ENTRIES, decltype(count_entry)> walk(tree, query, count_entry);
+  Walk<Real, PLAIN, NEAREST_FIRST, decltype(count_entry)> walk(tree, query, count_entry);
   i64 count = 0;
-  for (int leaf; count < cap && (leaf = walk.next_leaf({query.limit, ~0u})) >= 0;) {
-    count += __popc(__ballot_sync(ALL_LANES, query.to_point(tree, leaf) <= query.limit));
+  for (int leaf = 0; count < cap && leaf >= 0;) {
+    leaf = walk.next_leaf({query.limit, ~0u});
+    const bool near = leaf >= 0 && query.to_point(tree, leaf) <= query.limit;
+    count += __popc(__ballot_sync(ALL_LANES, near));
+    if (!__ballot_sync(ALL_LANES, skipped != 0)) continue;
+    for (int step = 1; step < WARP; step *= 2) skipped += __shfl_xor_sync(ALL_LANES, skipped, step);
+    count += skipped, skipped = 0;
   }
-  for (int step = 1; step < WARP; step *= 2) skipped += __shfl_xor_sync(ALL_LANES, skipped, step);
-  if (lane_number() == 0) counts[query.row] = min(count + skipped, cap);
+  if (lane_number() == 0) counts[query.row] = min(count, cap);
 }
 
 template <class Real, bool PLAIN>

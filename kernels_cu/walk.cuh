@@ -29,13 +29,18 @@ struct Query : Probe<Real, PLAIN> {
   }
 };
 
-// The last is curve order too, but a lane first offers an entry in reach to `take(entry, first slot, end
-// slot, whether all of it is in reach)`. One that is taken is not visited.
-enum Order { NEAREST_FIRST, CURVE_ORDER, WHOLE_ENTRIES };
+enum Order { NEAREST_FIRST, CURVE_ORDER };
 
+// A lane offers each entry in reach to `take(entry, first slot, end slot, whether all of it is in reach)`.
+// One that is taken is not visited.
 struct TakeNone {};
 
-// The traversal. For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
+template <class Take>
+constexpr bool TAKES = true;
+template <>
+constexpr bool TAKES<TakeNone> = false;
+
+// For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
 template <class Real, bool PLAIN, Order ORDER, class Take = TakeNone>
 struct Walk {
   using Bits = BitsOf<Real>;
@@ -70,7 +75,7 @@ struct Walk {
     Bits distance = VISITED;
     if (size && entry >= above(first_leaf, level) && entry <= above(last_leaf, level)) {
       distance = max(query.to_box(tree, first_node + node), query.floor);
-      if constexpr (ORDER == WHOLE_ENTRIES) {
+      if constexpr (TAKES<Take>) {
         const i64 span = i64(WARP) << 5 * level;
         const bool whole = query.template to_box<true>(tree, first_node + node) <= query.limit;
         if (distance <= query.limit &&

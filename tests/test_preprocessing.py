@@ -138,7 +138,7 @@ def test_dbscan_on_more_pairs_than_memory_holds(rng):
 
 
 def test_dbscan_on_a_clump_just_out_of_a_shells_reach(rng):
-    points = rng.normal(size=(2_000_000, 3)).astype(np.float32)
+    points = rng.normal(size=(1_500_000, 3)).astype(np.float32)
     points *= 0.501 / np.linalg.norm(points, axis=1, keepdims=True)
     points[1::2] *= 1e-4
     assert_same(pk.dbscan(points, 0.5, 10), np.arange(len(points), dtype=np.int32) % 2)

@@ -19,8 +19,9 @@ from .lanes import mask_bits
 from .memory import pointer_into, replace_if, widened
 from .parallel import kernel
 from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of, worst_cost
-from .walk import CURVE_ORDER, Walker, is_within, measure_leaf, push_node, room_to_walk, walker_of
+from .walk import CURVE_ORDER, Walker, is_narrow, measure_leaf, push_node, room_to_walk, walker_of
 
+EUCLIDEAN = Metric(2, 3, 0.0)
 MANTISSA_BITS = 52
 LAST_RANK = 2**63 - 1
 
@@ -48,13 +49,6 @@ def _join(parents: Any, first: int, second: int) -> None:
         low, high = min(first, second), max(first, second)
         if low == high or replace_if(pointer_into(parents, high), high, low):
             return
-
-
-@helper
-def _is_narrow(tree: View, entry: int, limit: float) -> bool:
-    """Whether every two of an entry's points are within the limit."""
-    box = boxes_from(tree, entry)
-    return is_within(tree, Metric(2, 3, 0.0), entry, Boxes(box.low, box.low, box.stride), limit)
 
 
 @helper
@@ -111,7 +105,7 @@ def _join_leaves(
 @helper
 def _is_one_set(tree: View, number: int, limit: float, parts: Any) -> bool:
     start, size, child, _ = entry_at(tree, number)
-    return _is_narrow(tree, number, limit) if child >= 0 else parts[start] == (1 << size) - 1
+    return is_narrow(tree, EUCLIDEAN, number, limit) if child >= 0 else parts[start] == (1 << size) - 1
 
 
 @helper
@@ -143,7 +137,7 @@ def _visit_leaves(
     start: int, stop: int, tree: Any, room: Any, limit: float, joining: bool, state: Sets
 ) -> None:
     arrays, roots, leaves = tree
-    walker = walker_of(view_of(*arrays, 3), Metric(2, 3, 0.0), room)
+    walker = walker_of(view_of(*arrays, 3), EUCLIDEAN, room)
     sets = Sets(pointer_into(state[0], 0), pointer_into(state[1], 0), pointer_into(state[2], 0))
     for number in range(start, stop):
         entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
@@ -163,7 +157,7 @@ def _join_narrow_nodes(arrays: Any, limit: float, parents: Array) -> None:
     tree = view_of(*arrays, 3)
     for number in range(len(arrays[3])):  # parents come before their children
         start, size, child, _ = entry_at(tree, number)
-        if child >= 0 and parents[start + size - 1] > start and _is_narrow(tree, number, limit):
+        if child >= 0 and parents[start + size - 1] > start and is_narrow(tree, EUCLIDEAN, number, limit):
             for position in range(start, start + size):
                 parents[position] = start
 

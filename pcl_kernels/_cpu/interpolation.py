@@ -74,6 +74,11 @@ def _corner_weights(x: float, y: float, z: float) -> Any:
 
 
 @helper
+def _is_missing(point: Any) -> bool:
+    return point[0] * 0 * point[1] * point[2] != 0  # NaN unless all three are finite
+
+
+@helper
 def _split(position: float, lowest: int, highest: int) -> tuple[int, float]:
     """A finite position, clamped, as a cell and a fraction."""
     clamped = min(max(np.float64(position), np.float64(lowest)), np.float64(highest))
@@ -86,7 +91,7 @@ def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: A
     (size_x, size_y, size_z), (indices, weights), corners = shape, out, lane_numbers(CORNERS)
     for row in range(start, stop):
         point = pointer_into(positions, row * positions.shape[1])
-        if point[0] * 0 * point[1] * point[2] != 0:
+        if _is_missing(point):
             store(indices, row * CORNERS, splat(np.int32(-1), CORNERS))
             store(weights, row * CORNERS, splat(weights.dtype.type(np.nan), CORNERS))
             continue
@@ -149,7 +154,7 @@ def _weigh_corners(start: int, stop: int, positions: Array, cells: Array, table:
             present = (found >= 0) & (own[corner] > 0)
             indices[unsigned(row), corner], own[corner] = found | present - 1, own[corner] * present
             total += own[corner]
-        divisor = np.nan if point[0] * 0 * point[1] * point[2] != 0 else total if total else 1.0
+        divisor = np.nan if _is_missing(point) else total if total else 1.0
         store(weights, row * CORNERS, convert(load(exact, 0, CORNERS) / divisor, weights.dtype))
 
 

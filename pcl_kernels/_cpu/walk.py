@@ -89,6 +89,13 @@ def is_within(tree: View, metric: Metric, entry: int, point: Boxes, reach: float
 
 
 @helper
+def is_narrow(tree: View, metric: Metric, entry: int, reach: float) -> bool:
+    """Whether every two of an entry's points are within ``reach`` of each other."""
+    box = boxes_from(tree, entry)
+    return is_within(tree, metric, entry, Boxes(box.low, box.low, box.stride), reach)
+
+
+@helper
 def next_leaf(walker: Walker, box: Boxes, bound: Bound, top: int, order: int) -> tuple[int, int]:
     """Walk on to the next leaf that may hold a point within a bound of a box, which may tighten as it goes.
 

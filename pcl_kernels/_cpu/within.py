@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
-from .compiler import Compiled, helper
+from .compiler import Compiled, helper, jit
 from .distances import Boxes, metric_of, to_boxes, to_points
 from .lanes import count_bits, mask_bits, store_chosen
 from .memory import pointer_into, widened
@@ -18,14 +18,14 @@ from .parallel import kernel
 from .rows import empty_for_scatter
 from .shortlist import Bound, Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
 from .simd import load, store
-from .tree import Tree, boxes_from, entry_at, points_from, view_of, worst_cost
+from .tree import FANOUT, Tree, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
     CURVE_ORDER,
     DONE,
     TOO_MANY,
     WHOLE_NODES,
     Walker,
-    is_within,
+    is_narrow,
     measure_leaf,
     next_leaf,
     push_node,
@@ -116,11 +116,7 @@ def _gatherer(plain: bool) -> Compiled:
         for number in range(start, stop):
             entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
             leaf, box = entry_at(queries, entry), boxes_from(queries, entry)
-            most = (
-                POOL_SIZE
-                if is_within(queries, metric, entry, Boxes(box.low, box.low, box.stride), 4 * limit)
-                else SPREAD_POOL_SIZE
-            )
+            most = POOL_SIZE if is_narrow(queries, metric, entry, 4 * limit) else SPREAD_POOL_SIZE
             pooled = _fill_pool(walker, root, box, limit, most if keep else min(most, 8 * cap + 256), pool)
             for position in range(leaf.start, leaf.start + leaf.size):
                 row, point = queries.rows[position], points_from(queries, position)
@@ -161,9 +157,28 @@ def _run(tree: Tree, queries: Tree, search: Search, cap: int, row_splits: Array,
     )
 
 
+@jit
+def _settle_crowds(arrays: Any, search: Search, cap: int, counts: Array, settled: Array) -> None:
+    """Each point of an entry that is narrower than the limit has all the others: perhaps ``cap`` already."""
+    tree, metric = view_of(*arrays, len(arrays[0])), metric_of(search, len(arrays[0]), False)
+    for number in range(len(settled)):  # parents come before their children
+        start, size, child, _ = entry_at(tree, number)
+        settled[number] |= size >= cap and is_narrow(tree, metric, number, search.limit)
+        if settled[number] and child >= 0:
+            for below in range(child * FANOUT, (child + 1) * FANOUT):
+                settled[below] = True
+        elif settled[number]:
+            for position in range(start, start + size):
+                counts[tree.rows[position]] = cap
+
+
 def count_within(tree: Tree, queries: Tree, search: Search, cap: int) -> Array:
     """The int32 number of points within ``search.limit`` of each query, or ``cap`` if that is less."""
     counts = np.zeros(len(queries.rows) - LEAF_SIZE, np.int32)
+    if queries is tree and cap < len(counts) and tree.depth > 1:
+        settled = np.zeros(len(tree.entries), bool)
+        _settle_crowds(tree[:4], search, cap, counts, settled)
+        queries = tree._replace(leaves=tree.leaves[~settled[tree.leaves[:, 0]]])
     _run(tree, queries, search, cap, np.empty(0, np.int64), (np.empty(0, tree.coordinates.dtype), counts))
     return counts
 
