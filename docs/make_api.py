@@ -25,13 +25,13 @@ SECTIONS = {
 
 
 def public_objects() -> dict[str, Any]:
-    found = {name: getattr(pk, name) for name in pk.__all__} | {
+    found = {name: getattr(pk, name) for name in vars(pk)["__all__"]} | {
         "dataset.DatasetReport": pk.dataset.DatasetReport
     }
     found |= {f"plot.{name}": getattr(pk.plot, name) for name in pk.plot.__all__}
     for library in pk.compat.__all__:
         module = getattr(pk.compat, library)
-        own = inspect.getmembers(module, lambda item, module=module: inspect.getmodule(item) is module)
+        own = [pair for pair in vars(module).items() if inspect.getmodule(pair[1]) is module]
         found |= {f"compat.{library}.{name}": item for name, item in own if not name.startswith("_")}
     return {name: item for name, item in found.items() if callable(item)}
 

@@ -1,9 +1,11 @@
 // Neighbour searches by the tree, with a warp for each query.
 
-// A query takes `k` elements of the result, or those that `row_splits` gives it.
+// A query takes `k` elements of the result, or those that `row_splits` gives it. Without launch bounds it takes
+// half as many registers again, and so fewer warps hide its loads.
 template <class Real, bool PLAIN>
-__global__ void find_nearest(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
-                             int* indices, Real* distances) {
+__global__ void __launch_bounds__(BLOCK, 3)
+    find_nearest(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
+                 int* indices, Real* distances) {
   const i64 slot = thread_number() / WARP;
   const Query<Real, PLAIN> query(queries, slot, search);
   if (query.row < 0) return;

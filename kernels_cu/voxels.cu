@@ -145,6 +145,7 @@ __global__ void keep_earliest(const int* __restrict__ point_to_voxel, i64 rows, 
   u32* places = reinterpret_cast<u32*>(earliest) + point_to_voxel[row] * width;
   u32 offered = row;
   for (i64 place = 0; place < width && offered < peek(places + width - 1); ++place) {
-    offered = max(offered, atomicMin(places + place, offered));
+    // Places only fall, so one that is already lower needs no atomic, which in a crowded voxel would queue.
+    if (offered < peek(places + place)) offered = max(offered, atomicMin(places + place, offered));
   }
 }

@@ -224,6 +224,7 @@ def test_ctrl_c_stops_a_call_that_would_take_many_minutes(call):
     """If the interrupt waited for the call to end, the alarm would kill the process first."""
     program = f"""
 import os, signal, threading, numpy as np, pcl_kernels as pk
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 for size in (40, 1_000_000):  # the first only compiles
     rng = np.random.default_rng(0)
     points = rng.random((size, 3), np.float32)

@@ -18,8 +18,9 @@ from tests.test_dataset import SETTINGS, run_until, snapshot, write_scan
 COUNT = 12
 # The command, which stops for good while it writes its sixth scan.
 STALLING = f"""
-import itertools, sys, time, pcl_kernels as pk
+import itertools, signal, sys, time, pcl_kernels as pk
 from pcl_kernels.dataset import job
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 save, calls = job.save_arrays, itertools.count()
 def stall(file, arrays):
     if next(calls) == 5:

@@ -22,7 +22,7 @@ def picture(ax):
 
 
 def test_bev_shows_each_pixels_highest_point_where_it_is(backend):
-    ax = pyplot.subplot()
+    _, ax = pyplot.subplots()
     assert pk.plot.bev(backend.put(POINTS), backend.put(COLOURS), pixel_size=1, ax=ax) is ax
     assert picture(ax)[..., 3].tolist() == [[255, 0, 0], [0, 0, 255]]
     np.testing.assert_array_equal(picture(ax)[[0, 1], [0, 2], :3], [GREEN, BLUE])

@@ -20,11 +20,12 @@ from .shapes import find_axes
 from .sites import find_neighbors, index_sites, invert_table
 from .sorting import group_rows
 from .spreading import spread_sites
-from .tree import build_tree, split_queries
+from .tree import arrange_queries, build_tree, split_queries
 from .voxels import fill_voxels, list_members, number_voxels
 from .within import count_within, list_within
 
 __all__ = [
+    "arrange_queries",
     "blend_rows",
     "build_tree",
     "cast_floats",

@@ -59,7 +59,7 @@ def invert_edges(
     """Sort edges stably by their int32 target, leaving out those whose target is out of range.
 
     Returns each one's int32 source, which is its segment of ``row_splits``; the targets' row splits; and each
-    one's row of ``attributes``.
+    one's row of ``attributes``. The first and last may run on past the edges that are kept.
     """
     count = len(targets)
     parts = max(min(max(thread_count(), count // MAX_PART), count // max(num_targets, MIN_PART)), 1)

@@ -238,6 +238,11 @@ def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
         yield tree._replace(rows=numbers, leaves=leaves, missing=tree.missing[:0]), tree.rows[start:end]
 
 
+def arrange_queries(points: Array, splits: HostArray) -> Tree:
+    """As much of a tree as the searches need of their queries."""
+    return build_tree(points, splits)
+
+
 def build_tree(points: Array, splits: HostArray) -> Tree:
     """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
     coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)

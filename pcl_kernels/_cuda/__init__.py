@@ -15,10 +15,11 @@ from .search import compare_all, count_within, find_components, find_nearest, li
 from .segments import reduce_segments, segment_mode
 from .sites import find_neighbors, index_sites, invert_table, spread_sites
 from .sorting import group_rows
-from .tree import build_tree, split_queries
+from .tree import arrange_queries, build_tree, split_queries
 from .voxels import fill_voxels, list_members, number_voxels
 
 __all__ = [
+    "arrange_queries",
     "blend_rows",
     "build_tree",
     "cast_floats",

@@ -34,7 +34,7 @@ _correlate = Source("correlation.cu", "tiles.cuh", THREADS=THREADS).template(
 def plan_convolution(table: Array) -> Any:
     masks = cupy.empty(table.shape[1], np.uint64)
     _find_masks(len(masks), table, *table.shape, masks)
-    order = cupy.argsort(masks).astype(np.int32)
+    order = cupy.argsort(masks.astype(np.uint32) if len(table) <= 32 else masks).astype(np.int32)
     return contiguous(cupy.take(table, order, axis=1)), order
 
 

@@ -18,7 +18,6 @@ def invert_edges(
 ) -> tuple[Array, Array, Array | None]:
     order, target_splits = group_rows(targets, num_targets)
     sources = segment_ids(row_splits, len(targets))
-    order = order[: int(target_splits[-1])]
 
     def move(rows: Array) -> Array:
         return gather_rows(rows, order, np.zeros(rows.shape[1:], rows.dtype))

@@ -14,6 +14,7 @@ from .sorting import group_rows
 
 REALS_AND_PLAINNESS = list(itertools.product(REALS, (True, False)))
 PART_PAIRS = 2**24  # enough queries to fill a GPU many times over
+UNSORTED_QUERIES = 2**15  # sorting them only helps the cache, which for so few repays no launches
 _NO_ROW = np.zeros((), np.int32)
 
 _source = Source("curve.cu", "tree.cuh")
@@ -96,6 +97,11 @@ def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
             total_rows=rows.size,
         )
         yield part, rows.reshape(-1)
+
+
+def arrange_queries(points: Array, splits: HostArray) -> Tree:
+    order = _sort_along_curve(points, cupy.asarray(splits))[0] if len(points) > UNSORTED_QUERIES else None
+    return lay_out(points, splits, order)
 
 
 def build_tree(points: Array, splits: HostArray) -> Tree:

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend
 from .._types import MAX_ROWS, Array, HostArray, Search
+from ._cache import Cache
 
 METHODS = ("auto", "tree", "brute")
 # A tree pays for itself once each point or query would meet more others than this by brute force.
@@ -26,25 +27,28 @@ class Batch:
         self._kernels = kernels
         self.points = points
         self.splits = splits
-        self._tree: Any = None
-        self._widened: Batch | None = None
+        self._made = Cache(points)
 
-    # Not cached properties: in Python 3.11 those share a lock, and threads would build their trees in turn.
     @property
     def tree(self) -> Any:
-        if self._tree is None:
-            self._tree = self._kernels.build_tree(self.points, self.splits)
-        return self._tree
+        return self._made.get("tree", lambda: self._kernels.build_tree(self.points, self.splits))
 
     @property
     def has_tree(self) -> bool:
-        return self._tree is not None
+        return "tree" in self._made
 
     @property
     def widened(self) -> "Batch":
-        if self._widened is None:
-            self._widened = Batch(self._kernels, self.points.astype(np.float64), self.splits)
-        return self._widened
+        return self._made.get(
+            "wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits)
+        )
+
+    def trees_for(self, queries: "Batch") -> tuple[Any, Any]:
+        """This tree and the queries', as the searches take them."""
+        tree = self.tree
+        return tree, tree if queries is self else self._kernels.arrange_queries(
+            queries.points, queries.splits
+        )
 
 
 def check_points(backend: Backend, points: Array, splits: Array | None, all_columns: bool) -> Batch:
@@ -127,7 +131,7 @@ def nearest(
             batch.points, batch.splits, queries.points, queries.splits, search, k
         )
     else:
-        found = backend.kernels.find_nearest(batch.tree, queries.tree, search, k, None, count * k)
+        found = backend.kernels.find_nearest(*batch.trees_for(queries), search, k, None, count * k)
     return found[0].reshape(count, k), found[1].reshape(count, k)
 
 
@@ -146,16 +150,20 @@ def within(
 ) -> tuple[Array, Array, Array]:
     """The indices, row splits and distances of the points within the search's limit."""
     kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
-    counts = kernels.count_within(batch.tree, queries.tree, search, cap)
+    trees = batch.trees_for(queries)
+    counts = kernels.count_within(*trees, search, cap)
     row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
     row_splits[1:] = counts
     row_splits = backend.xp.cumsum(row_splits)
-    longest, total = (kernels.survey(counts).highest, int(row_splits[-1])) if len(counts) else (0, 0)
+    total = int(row_splits[-1])
+    longest = (
+        total if backend.gpu is not None or not total else kernels.survey(counts).highest
+    )  # sizes scratch
 
     remedy = f"the radius gives {total:,} pairs; lower it, or keep fewer of them with max_neighbors"
     if total > MAX_ROWS:
         raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, but {remedy}")
     checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)
     find = kernels.find_nearest if sort or max_neighbors is not None else kernels.list_within
-    indices, distances = find(batch.tree, queries.tree, search, max(longest, 1), row_splits, total)
+    indices, distances = find(*trees, search, max(longest, 1), row_splits, total)
     return indices, row_splits, distances

@@ -46,7 +46,7 @@ def dbscan(points: Array, radius: float, min_points: int, *, splits: Array | Non
 
         border_rows, borders = _subset(backend, batch, (counts < min_points) & (counts > 1))
         if len(border_rows) and len(core_rows):
-            nearest, _ = kernels.find_nearest(cores.tree, borders.tree, search, 1, None, len(border_rows))
+            nearest, _ = kernels.find_nearest(*cores.trees_for(borders), search, 1, None, len(border_rows))
             labels[border_rows] = kernels.gather_rows(core_labels, nearest, _NOISE)
         return backend.give(labels)
 

@@ -79,10 +79,15 @@ def invert_neighbors(
         if attributes is not None:
             attributes = checks.attributes(backend, "attributes", attributes, indices.shape)
         checks.output_fits(backend, 12 * num_points, "check num_points")
-        inverse = backend.kernels.invert_edges(indices.reshape(-1), row_splits, num_points, attributes)
-        if len(inverse[0]) < indices.size:  # the sort leaves out strays, so only then can there be any
+        sources, splits, attributes = backend.kernels.invert_edges(
+            indices.reshape(-1), row_splits, num_points, attributes
+        )
+        if (
+            kept := int(splits[-1])
+        ) < indices.size:  # the sort leaves out strays, so only then can there be any
             checks.indices(backend, "indices", indices, num_points)
-        return InvertedNeighbors(*map(backend.give, inverse))
+            sources, attributes = sources[:kept], None if attributes is None else attributes[:kept]
+        return InvertedNeighbors(*map(backend.give, (sources, splits, attributes)))
 
 
 def knn_backward(

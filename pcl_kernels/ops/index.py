@@ -96,4 +96,4 @@ class Index:
         with backend_for(points=self._points, queries=queries) as backend:
             batch, asking = check_queries(backend, self._batch, queries, query_splits)
             search = check_search(norm, True, radius, batch.points.dtype)
-            return backend.give(backend.kernels.count_within(batch.tree, asking.tree, search, MAX_ROWS))
+            return backend.give(backend.kernels.count_within(*batch.trees_for(asking), search, MAX_ROWS))

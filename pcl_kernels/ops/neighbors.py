@@ -170,4 +170,4 @@ def radius_count(
             backend, check_points(backend, points, splits, all_columns), queries, query_splits
         )
         search = check_search(norm, True, radius, batch.points.dtype)
-        return backend.give(backend.kernels.count_within(batch.tree, asking.tree, search, MAX_ROWS))
+        return backend.give(backend.kernels.count_within(*batch.trees_for(asking), search, MAX_ROWS))

@@ -43,6 +43,12 @@ class Device:
 class Stream:
     ptds = contextlib.nullcontext()  # launches run at once, so no stream differs from another
 
+    def record(self):
+        return object()
+
+    def wait_event(self, event):
+        assert event is not None
+
     def synchronize(self):
         counters.syncs += 1
 
