@@ -15,6 +15,22 @@ from .harness import Job, Peer
 Inputs = Callable[[], list[Any]]
 RADIUS = 0.3
 ANY_DTYPE = "pykdtree napf SciPy"
+DEGENERATE: dict[str, Callable[[Any], Any]] = {
+    "a line": lambda scan: scan[:, :1] * np.float32([1, 2, 3]),
+    "a plane": lambda scan: scan * np.float32([1, 1, 0]),
+    "a scan and a point 10 km off": lambda scan: np.vstack([scan, np.float32([1e4, 0, 0])]),
+    "a scan and 10,000 zeros": lambda scan: np.vstack([scan, np.zeros((10_000, 3), np.float32)]),
+}
+
+
+def _changed(clouds: Clouds, change: Callable[[Any], Any]) -> list[Any]:
+    return list(map(change, clouds.xyz()))
+
+
+def _knn_of_tensor(pair: Any) -> Any:
+    import torch
+
+    return tuple(part.numpy() for part in pk.knn(torch.from_numpy(pair[0]), 16))
 
 
 def themselves(clouds: Inputs) -> Inputs:
@@ -52,6 +68,9 @@ def _knn_jobs(clouds: Clouds) -> Iterator[Job]:
     )
     yield _knn("aerial, float64", 16, themselves(aerial), peers.trees(16, ANY_DTYPE))
     yield _knn("indoor", 16, themselves(indoor))
+    for name, change in DEGENERATE.items():
+        yield _knn(name, 16, themselves(functools.partial(_changed, clouds, change)))
+    yield Job("knn k=16, scan, tensors", scans, _knn_of_tensor, peers.trees(16))
     yield _knn(
         "scan, queries 100 m above",
         16,

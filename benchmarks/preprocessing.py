@@ -166,6 +166,17 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
     yield from _numpy_jobs(clouds)
     for rows, radius in ((1_000, 1.5), (1_000_000, 0.12)):
         yield from _core_jobs(label(rows), functools.partial(clouds.xyz, rows), radius, False)
+    batches = [np.concatenate((clouds.xyz(1024) * 2)[first : first + 32]) for first in (0, 7)]
+    yield Job(
+        "estimate_normals k=30, 32 clouds of 1,024",
+        lambda: batches,
+        lambda batch: pk.estimate_normals(batch, splits=np.arange(33) * 1024),
+        _open3d(
+            lambda parts: np.concatenate(list(map(_normals, parts))),
+            _same_normals,
+            lambda batch: list(map(_as_open3d, np.split(batch, 32))),
+        ),
+    )
     yield from _core_jobs("indoor", indoor, 0.045, False)
     # Open3D's normals are wrong at UTM coordinates, so both sides get these clouds centred.
     yield from _core_jobs("aerial", lambda: [cloud - cloud.mean(axis=0) for cloud in aerial()], 1.5, False)
