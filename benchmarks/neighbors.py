@@ -16,9 +16,9 @@ Inputs = Callable[[], list[Any]]
 RADIUS = 0.3
 ANY_DTYPE = "pykdtree napf SciPy"
 DEGENERATE: dict[str, Callable[[Any], Any]] = {
-    "a line": lambda scan: scan[:, :1] * np.float32([1, 2, 3]),
-    "a plane": lambda scan: scan * np.float32([1, 1, 0]),
-    "a scan and a point 10 km off": lambda scan: np.vstack([scan, np.float32([1e4, 0, 0])]),
+    "a line": lambda scan: scan[:, :1] * np.array([1, 2, 3], np.float32),
+    "a plane": lambda scan: scan * np.array([1, 1, 0], np.float32),
+    "a scan and a point 10 km off": lambda scan: np.vstack([scan, np.array([1e4, 0, 0], np.float32)]),
     "a scan and 10,000 zeros": lambda scan: np.vstack([scan, np.zeros((10_000, 3), np.float32)]),
 }
 

@@ -146,7 +146,8 @@ def _climb(trials: _Trials, plane: HostArray, spread: Any) -> HostArray:
     centre, variances, axes = spread
     tilts = (axes[:, 1:] / np.sqrt(variances[1:] + trials.distance**2)).T
     moves = np.vstack([np.column_stack([tilts, -tilts @ centre]), (0, 0, 0, 1)]) * trials.distance
-    for climb in range(max(trials.size.bit_length() - 8, 1)):  # more points can tell finer steps apart
+    rounds = max(int(4 * math.log10(trials.size)) - 11, 1)  # more points can tell finer steps apart
+    for climb in range(rounds):
         planes = np.vstack([plane, plane + trials.rng.normal(0, 0.3 * 0.7**climb, (STEPS, 3)) @ moves])
         planes /= np.linalg.norm(planes[:, :3], axis=1, keepdims=True)
         mean_squares = (planes[:, :3] @ axes) ** 2 @ variances + (planes[:, :3] @ centre + planes[:, 3]) ** 2

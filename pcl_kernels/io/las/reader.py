@@ -7,7 +7,7 @@ import laspy
 import numpy as np
 
 from ..cloud import Cloud
-from ..columns import Columns, from_columns
+from ..columns import Columns, from_columns, named_fields
 from ..metadata import LAS_HEADER
 from ..names import AXES
 from ..options import Options
@@ -23,13 +23,19 @@ def read(path: Path, options: Options) -> Cloud:
         check_points(file, size, reader.header)
         points = _read_points(reader)
     header = reader.header
-    columns = _unpack(points, header)
+    xyz = np.empty((len(points), 3))
+    for axis, name in enumerate("XYZ"):
+        np.add(points.array[name] * header.scales[axis], header.offsets[axis], out=xyz[:, axis])
+    scaled = dict(zip(AXES, xyz.T, strict=True))
+    columns = scaled | _unpack(points, header)
     _restore_exact_values(columns, header)
     metadata = {"scale": header.scales.tolist(), "offset": header.offsets.tolist(), LAS_HEADER: header}
     metadata[STANDARD_TIME] = bool(header.global_encoding.gps_time_type)
     if crs := crs_of(header):
         metadata["crs"] = crs
-    return from_columns(list(columns), list(columns.values()), metadata)
+    if any(columns[axis] is not scaled[axis] for axis in AXES):
+        return from_columns(list(columns), list(columns.values()), metadata)
+    return Cloud(xyz, named_fields(list(columns)[3:], list(columns.values())[3:]), metadata)
 
 
 def _read_points(reader: Any) -> Any:
@@ -43,7 +49,7 @@ def _read_points(reader: Any) -> Any:
 
 def _unpack(points: Any, header: Any) -> Columns:
     """The values that ``points[name]`` gives. Each byte of flags is gathered once, for all its fields."""
-    columns = {axis: np.asarray(points[axis]) for axis in AXES}
+    columns = {}
     packed = {
         name: np.ascontiguousarray(points.array[name]) for name in dict(points.sub_fields_dict.values())
     }
