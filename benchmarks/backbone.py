@@ -66,10 +66,8 @@ def ours(xp: Any = np) -> Any:
                     "padding": layer.padding,
                     "out_shape": shape,
                 }
-                pairs, same_sites = (
-                    pk.kernel_map(coords, layer.kernel_size, outputs="reached", **options),
-                    None,
-                )
+                pairs = pk.kernel_map(coords, layer.kernel_size, outputs="reached", **options)
+                same_sites = None
             coords, features = pairs.out_coords, pk.sparse_conv(features, weights, pairs, bias=bias)
             xp.maximum(features, 0, out=features)
         return coords, features
@@ -88,10 +86,8 @@ def in_spconv() -> Any:
         if layer.stride is None:
             module = spconv.SubMConv3d(*sizes, bias=False, indice_key=f"stage {stage}")
         else:
-            module, stage = (
-                spconv.SparseConv3d(*sizes, layer.stride[::-1], layer.padding[::-1], bias=False),
-                stage + 1,
-            )
+            module = spconv.SparseConv3d(*sizes, layer.stride[::-1], layer.padding[::-1], bias=False)
+            stage = stage + 1
         module.weight.data = torch.from_numpy(weight)
         modules.append((module.eval(), torch.from_numpy(bias)))
 

@@ -68,10 +68,8 @@ def _spconv(reuse_map: bool) -> Peer:
         layer.weight.data = torch.from_numpy(
             case.weights.transpose(2, 0, 1).reshape(width, 3, 3, 3, channels).copy()
         )
-        features, indices = (
-            torch.from_numpy(case.features),
-            torch.from_numpy(np.pad(case.coords, ((0, 0), (1, 0)))),
-        )
+        features = torch.from_numpy(case.features)
+        indices = torch.from_numpy(np.pad(case.coords, ((0, 0), (1, 0))))
         tensor = spconv.SparseConvTensor(features, indices, (case.coords.max(0) + 1).tolist(), 1)
         return layer, layer(tensor).replace_feature(features) if reuse_map else tensor
 
@@ -142,10 +140,8 @@ def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
     forward = [_spconv(True)] * on_cpu + [_pytorch(_forward_in_pytorch, _close)]
     for dtype in ("float32",) if on_cpu else ("float32", "float16"):
         for channels, width in layers:
-            name, inputs = (
-                f"{channels} to {width}, {dtype}",
-                functools.cache(cases(channels, width, None, dtype)),
-            )
+            name = f"{channels} to {width}, {dtype}"
+            inputs = functools.cache(cases(channels, width, None, dtype))
             yield Job(f"sparse_conv {name}, map reused", inputs, _forward, forward, 1.3, 2)
             yield Job(
                 f"sparse_conv_backward {name}",

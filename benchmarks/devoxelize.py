@@ -29,10 +29,8 @@ def _cases(clouds: Clouds, xp: Any, rows: int | None, channels: int, scattered: 
             if scattered
             else (cloud - cloud.min(0)) / np.ptp(cloud, axis=0)
         )
-        volume, grad = (
-            rng.random((SIDE, SIDE, SIDE, channels), np.float32),
-            rng.random((len(cloud), channels), np.float32),
-        )
+        volume = rng.random((SIDE, SIDE, SIDE, channels), np.float32)
+        grad = rng.random((len(cloud), channels), np.float32)
         cases.append(Case(*map(xp.asarray, (volume, unit * (SIDE - 1), grad))))
     return cases
 
@@ -42,10 +40,8 @@ def _grid_sample(backward: bool, channels_last: bool) -> Peer:
         import torch
 
         volume, positions, grad = map(torch.from_dlpack, case)
-        volume, grid = (
-            volume.permute(3, 0, 1, 2)[None],
-            (positions.flip(1) * (2 / (SIDE - 1)) - 1)[None, None, None],
-        )
+        volume = volume.permute(3, 0, 1, 2)[None]
+        grid = (positions.flip(1) * (2 / (SIDE - 1)) - 1)[None, None, None]
         grad = grad.T[None, :, None, None]
         return (
             Case(volume, grid, grad) if channels_last else Case(volume.contiguous(), grid, grad.contiguous())

@@ -129,10 +129,8 @@ def _numpy_jobs(clouds: Clouds) -> Iterator[Job]:
     def projected(scan: Any) -> Any:
         x, y, z = scan[:, :3].T
         ranges = np.sqrt(x * x + y * y + z * z)
-        rows, columns = (
-            (3 - np.degrees(np.arcsin(z / ranges))) / 28 * 64,
-            (1 - np.arctan2(y, x) / np.pi) * 1024,
-        )
+        rows = (3 - np.degrees(np.arcsin(z / ranges))) / 28 * 64
+        columns = (1 - np.arctan2(y, x) / np.pi) * 1024
         order = np.argsort(-ranges)
         order = order[(rows[order] >= 0) & (rows[order] < 64)]
         indices = np.full((64, 2048), -1, np.int32)

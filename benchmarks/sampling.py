@@ -42,10 +42,8 @@ def _fpsample(n: int, height: int) -> Peer:
 def _job(
     name: str, n: int, inputs: Callable[[], list[Any]], heights: tuple[int, ...], **targets: float
 ) -> Job:
-    ours, peers = (
-        functools.partial(pk.farthest_point_sample, n=n),
-        [_fpsample(n, height) for height in heights],
-    )
+    ours = functools.partial(pk.farthest_point_sample, n=n)
+    peers = [_fpsample(n, height) for height in heights]
     return Job(f"farthest_point_sample {n:,}, {name}", inputs, ours, peers, **targets)
 
 

@@ -54,10 +54,8 @@ def range_image(points, height, width, up, down):
     ranges, indices = np.full((height, width), np.inf, points.dtype), np.full((height, width), -1, np.int32)
     pixels = np.full((len(points), 2), -1, np.int32)
     for row, (x, y, z) in enumerate(points[:, :3].astype(float)):
-        distance, pitch = (
-            points.dtype.type(np.sqrt(x * x + y * y + z * z)),
-            np.degrees(np.arctan2(z, np.hypot(x, y))),
-        )
+        distance = points.dtype.type(np.sqrt(x * x + y * y + z * z))
+        pitch = np.degrees(np.arctan2(z, np.hypot(x, y)))
         if 0 < distance < np.inf and down <= pitch <= up:
             shares = (up - pitch) / (up - down) * height, (1 - np.arctan2(y, x) / np.pi) / 2 * width
             pixels[row] = pixel = min(int(shares[0]), height - 1), min(int(shares[1]), width - 1)

@@ -91,11 +91,9 @@ def test_a_nan_reaches_only_the_rows_that_read_it(backend):
 )
 def test_empty_layers(backend, rng, inputs, outputs, channels, width):
     found = _map(backend, clouds.sites(rng, inputs), out_coords=backend.put(clouds.sites(rng, outputs)))
-    features, weights, grad = (
-        np.ones((inputs, channels)),
-        np.ones((27, channels, width)),
-        np.ones((outputs, width)),
-    )
+    features = np.ones((inputs, channels))
+    weights = np.ones((27, channels, width))
+    grad = np.ones((outputs, width))
     assert_same(backend.run(pk.sparse_conv, features, weights, found, bias=np.ones(width)), grad)
     assert_same(
         backend.run(pk.sparse_conv_backward, grad, features, weights, found),

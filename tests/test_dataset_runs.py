@@ -1,12 +1,13 @@
 """Reruns, kills, rival writers and clusters."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
@@ -117,6 +118,12 @@ def test_the_callers_executor_is_used_and_left_open(scans, unbroken, tmp_path):
         pk.voxelize_dataset(scans, tmp_path / "out", **SETTINGS, executor=pool)
         assert any(thread.name.startswith("theirs") for thread in threading.enumerate())
         assert pool.submit(int).result() == 0
+    assert snapshot(tmp_path / "out") == unbroken
+
+
+def test_a_process_pool_runs_the_scans(scans, unbroken, tmp_path):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        pk.voxelize_dataset(scans, tmp_path / "out", **SETTINGS, executor=pool)
     assert snapshot(tmp_path / "out") == unbroken
 
 

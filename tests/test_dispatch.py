@@ -68,10 +68,8 @@ def test_lists_become_numpy_arrays(scan):
 
 def test_results_own_their_memory(scan):
     splits = np.array([0, 100, 400])
-    voxels, thinned = (
-        pk.voxelize(scan, **SETTINGS, splits=splits),
-        pk.voxel_downsample(scan, 1, splits=splits),
-    )
+    voxels = pk.voxelize(scan, **SETTINGS, splits=splits)
+    thinned = pk.voxel_downsample(scan, 1, splits=splits)
     fields = [*vars(voxels).values(), thinned.points, *vars(thinned.voxel_map).values(), *pk.pack([scan])]
     assert all(
         field.flags.owndata and field is not splits for field in fields if isinstance(field, np.ndarray)

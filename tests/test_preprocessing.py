@@ -113,10 +113,8 @@ def test_radius_inliers_count_points_at_the_radius_but_not_the_point_itself(back
 @pytest.mark.parametrize(("radius", "min_points"), [(0, 2), (0.07, 1), (0.125, 5), (0.3, 40), (2, 3)])
 def test_dbscan(backend, rng, kind, radius, min_points):
     count = 1500 if backend.name != "simulator" else 200
-    points, splits = (
-        clouds.make(kind, rng, count, dtype=rng.choice(["f4", "f8"])),
-        random_splits(rng, count, 2),
-    )
+    points = clouds.make(kind, rng, count, dtype=rng.choice(["f4", "f8"]))
+    splits = random_splits(rng, count, 2)
     expected = by_cloud(naive.dbscan, points, splits, radius, min_points)
     assert_same(backend.run(pk.dbscan, points, radius, min_points, splits=splits), expected)
 

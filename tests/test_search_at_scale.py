@@ -36,10 +36,8 @@ def test_missing_rows_of_a_scan_change_no_other(backend, rng, scan):
     assert (found.distances[missing] == np.inf).all()
     found, expected = backend.run(pk.radius_search, holed, 0.1), pk.radius_search(scan[rows], 0.1)
     assert_same((found.indices, found.row_splits[rows]), (rows[expected.indices], expected.row_splits[:-1]))
-    found, expected = (
-        backend.run(pk.farthest_point_sample, holed, 500),
-        pk.farthest_point_sample(scan[rows], 500),
-    )
+    found = backend.run(pk.farthest_point_sample, holed, 500)
+    expected = pk.farthest_point_sample(scan[rows], 500)
     assert_same(found.indices, rows[expected.indices])
 
 

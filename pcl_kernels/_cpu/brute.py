@@ -64,11 +64,9 @@ def _place_blocks(splits: HostArray, width: int, places: Array, block_splits: Ar
     block_splits[0] = count = most = 0
     for cloud in range(len(splits) - 1):
         for first in range(splits[cloud], splits[cloud + 1], width):
-            places[count, 0], places[count, 1], places[count, 2] = (
-                cloud,
-                first,
-                min(width, splits[cloud + 1] - first),
-            )
+            places[count, 0] = cloud
+            places[count, 1] = first
+            places[count, 2] = min(width, splits[cloud + 1] - first)
             count += 1
         block_splits[cloud + 1], most = count, max(most, count - block_splits[cloud])
     return count, most
@@ -144,14 +142,10 @@ def _product_bounds(
     third, fourth = tile_squares + squares[2], tile_squares + squares[3]
     for axis in range(dimensions):
         queries, at = load(tile, axis * width, tile_squares), axis * BLOCK
-        first, second = (
-            multiply_add(queries, points[at], first),
-            multiply_add(queries, points[at + 1], second),
-        )
-        third, fourth = (
-            multiply_add(queries, points[at + 2], third),
-            multiply_add(queries, points[at + 3], fourth),
-        )
+        first = multiply_add(queries, points[at], first)
+        second = multiply_add(queries, points[at + 1], second)
+        third = multiply_add(queries, points[at + 2], third)
+        fourth = multiply_add(queries, points[at + 3], fourth)
     return first, second, third, fourth
 
 
@@ -264,10 +258,8 @@ def _comparer(width: int) -> Compiled:
                 bounds[lane, block] = bounds[width, lane]
         out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
         for lane in range(lanes):
-            own, own_bounds = (
-                pointer_into(queries.coordinates, tile * metric.dimensions * width + lane),
-                pointer_into(bounds, lane * bounds.shape[1]),
-            )
+            own = pointer_into(queries.coordinates, tile * metric.dimensions * width + lane)
+            own_bounds = pointer_into(bounds, lane * bounds.shape[1])
             store(own_bounds, blocks, splat(bounds.dtype.type(np.nan), SCAN_LANES))
             count = (
                 0

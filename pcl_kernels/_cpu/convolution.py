@@ -33,11 +33,9 @@ def _add_offset(
 ) -> None:
     """Add the products of one offset's ``count`` pairs to a block's ``sums``, whose last row is spare."""
     _, panel_count, channels, lanes = panels.shape
-    inputs, outputs, rows = (
-        pointer_into(pairs, 0),
-        pointer_into(pairs, pairs.shape[1]),
-        Operand(pointer_into(features, 0), 1),
-    )
+    inputs = pointer_into(pairs, 0)
+    outputs = pointer_into(pairs, pairs.shape[1])
+    rows = Operand(pointer_into(features, 0), 1)
     store(inputs, count, splat(inputs[0], LANES))
     store(outputs, count, splat(np.int32(len(sums) - 1), LANES))
     for panel in range(panel_count):
@@ -132,10 +130,8 @@ def _add_outer_products(
     for column in range(0, width, lanes):
         vectors = Operand(pointer_into(right, column), right.shape[1])
         for row in range(0, height, TILE_ROWS):
-            scalars, places = (
-                Operand(pointer_into(left, row), left.shape[1]),
-                (0, width, 2 * width, 3 * width, 4 * width, 5 * width),
-            )
+            scalars = Operand(pointer_into(left, row), left.shape[1])
+            places = 0, width, 2 * width, 3 * width, 4 * width, 5 * width
             add_products(
                 scalars,
                 (0, 1, 2, 3, 4, 5),
@@ -156,10 +152,8 @@ def _correlator(lanes: int) -> Compiled:
         part_count, offsets, height, width = parts.shape
         like, pairs = splat(parts.dtype.type(0), lanes), np.empty((2, MAX_BLOCK + 2 * LANES), np.int32)
         # An odd number of cache lines to a row keeps a column from crowding a few of the cache's sets.
-        left, right = (
-            np.zeros((CHUNK, (height // lanes + 1 | 1) * lanes), parts.dtype),
-            np.zeros((CHUNK, (width // lanes | 1) * lanes), parts.dtype),
-        )
+        left = np.zeros((CHUNK, (height // lanes + 1 | 1) * lanes), parts.dtype)
+        right = np.zeros((CHUNK, (width // lanes | 1) * lanes), parts.dtype)
         for item in range(start, stop):
             part, k, sums = item // offsets, item % offsets, pointer_into(parts, item * height * width)
             origin = len(grad) * part // part_count

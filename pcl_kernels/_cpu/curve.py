@@ -148,11 +148,9 @@ def _reorder(
     count = 0
     for segment in range(len(segments)):
         first, size = segments[segment, 0], segments[segment, 1] - segments[segment, 0]
-        keys, order, borders = (
-            pointer_into(all_keys, first),
-            pointer_into(rows, first),
-            pointer_into(heights, first),
-        )
+        keys = pointer_into(all_keys, first)
+        order = pointer_into(rows, first)
+        borders = pointer_into(heights, first)
         place_bits = _bit_length(size - 1)
         for index in range(size - 1, 0, -1):
             change = (keys[index] ^ keys[index - 1]) >> place_bits

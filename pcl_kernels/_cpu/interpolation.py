@@ -95,11 +95,9 @@ def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: A
             store(indices, row * CORNERS, splat(np.int32(-1), CORNERS))
             store(weights, row * CORNERS, splat(weights.dtype.type(np.nan), CORNERS))
             continue
-        (x, past_x), (y, past_y), (z, past_z) = (
-            _split(point[0], 0, size_x - 1),
-            _split(point[1], 0, size_y - 1),
-            _split(point[2], 0, size_z - 1),
-        )
+        x, past_x = _split(point[0], 0, size_x - 1)
+        y, past_y = _split(point[1], 0, size_y - 1)
+        z, past_z = _split(point[2], 0, size_z - 1)
         lower = (((clouds[row] if len(clouds) else 0) * size_x + x) * size_y + y) * size_z + z
         moves = corners & 4 * (past_x > 0) + 2 * (past_y > 0) + (past_z > 0)
         steps = select(moves & 4 != 0, splat(np.int32(size_y * size_z), CORNERS), 0) + select(
@@ -141,11 +139,9 @@ def _weigh_corners(start: int, stop: int, positions: Array, cells: Array, table:
     (indices, weights), exact = out, np.empty(CORNERS)  # in float32, a tiny weight that counts might be lost
     for row in range(start, stop):
         point, cell = pointer_into(positions, row * positions.shape[1]), pointer_into(cells, row * 3)
-        x, y, z = (
-            point[0] - np.float64(cell[0]),
-            point[1] - np.float64(cell[1]),
-            point[2] - np.float64(cell[2]),
-        )
+        x = point[0] - np.float64(cell[0])
+        y = point[1] - np.float64(cell[1])
+        z = point[2] - np.float64(cell[2])
         own, total = pointer_into(exact, 0), 0.0
         reached = (x >= 0) & (y >= 0) & (z >= 0) & (x <= 1) & (y <= 1) & (z <= 1)
         store(own, 0, _corner_weights(x, y, z) if reached else splat(0.0, CORNERS))

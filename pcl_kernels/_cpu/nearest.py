@@ -188,10 +188,8 @@ def _searcher(plain: bool, single: bool) -> Compiled:
         limit, radius, home, count = search.limit, np.inf, DONE, 0
         for number in range(start, stop):
             entry, cloud = widened(leaves[number, 0]), leaves[number, 1]
-            leaf, group = (
-                entry_at(queries, entry),
-                Group(boxes_from(queries, entry), widened(roots[cloud]), -1.0, 0),
-            )
+            leaf = entry_at(queries, entry)
+            group = Group(boxes_from(queries, entry), widened(roots[cloud]), -1.0, 0)
             home = home if number and cloud == leaves[number - 1, 1] else DONE
             for position in range(leaf.start, leaf.start + leaf.size):
                 row, point = queries.rows[position], points_from(queries, position)
@@ -205,11 +203,9 @@ def _searcher(plain: bool, single: bool) -> Compiled:
                     pass
                 elif single:
                     best, home, group = _find_closest(walker, group, point, home, limit)
-                    nearest.distances[0], nearest.rows[0], count = (
-                        best.distance,
-                        best.row,
-                        int(best.row < MAX_ROWS),
-                    )
+                    nearest.distances[0] = best.distance
+                    nearest.rows[0] = best.row
+                    count = int(best.row < MAX_ROWS)
                 elif first < end:
                     # A row shorter than k holds all the points within the limit.
                     wanted, guess = min(k, end - first), radius * _margin(k) if end - first >= k else limit

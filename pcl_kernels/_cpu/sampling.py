@@ -76,10 +76,8 @@ def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row
     for index in range(leaf_count):
         number = widened(leaves[index])
         start, _, child, _ = entry_at(tree, number)
-        rows, earlier = (
-            load(tree.rows, start, LEAF_SIZE),
-            load(state.distances, ~child * LEAF_SIZE, LEAF_SIZE),
-        )
+        rows = load(tree.rows, start, LEAF_SIZE)
+        earlier = load(state.distances, ~child * LEAF_SIZE, LEAF_SIZE)
         distances = minimum(to_points(metric, point, points_from(tree, start), tree.leaf_zeros), earlier)
         distances = select(rows != row, distances, TAKEN)
         store(state.distances, ~child * LEAF_SIZE, distances)
@@ -102,20 +100,16 @@ def _sampler(plain: bool) -> Compiled:
     def sample_cloud(cloud: int, arrays: Any, state: State, job: Any, turns: Any, queues: Array) -> None:
         points, splits, roots, sample_splits, upcoming, samples = job
         metric = Metric(2, 3 if plain else points.shape[1], 0.0)
-        tree, lists = (
-            view_of(*arrays, metric.dimensions),
-            (pointer_into(queues, 0), pointer_into(queues, queues.shape[1])),
-        )
+        tree = view_of(*arrays, metric.dimensions)
+        lists = pointer_into(queues, 0), pointer_into(queues, queues.shape[1])
         pointers = State(
             pointer_into(state[0], 0),
             pointer_into(state[1], 0),
             pointer_into(state[2], 0),
             pointer_into(state[3], 0),
         )
-        first, row = (
-            sample_splits[cloud],
-            _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud]),
-        )
+        first = sample_splits[cloud]
+        row = _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud])
         for index in range(first + turns[0], min(first + turns[1], sample_splits[cloud + 1])):
             samples[index], point = row, pointer_into(points, row * metric.dimensions)
             row = widened(

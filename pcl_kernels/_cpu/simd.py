@@ -229,10 +229,8 @@ def _vector_address(context: Any, builder: Any, array: Any, values: Any, vector:
 
 
 def _load_first(context: Any, builder: Any, address: Any, count: Any, vector: Vector) -> Any:
-    mask, zeros = (
-        _first_lanes(builder, count, vector.lanes),
-        ir.Constant(context.get_value_type(vector), None),
-    )
+    mask = _first_lanes(builder, count, vector.lanes)
+    zeros = ir.Constant(context.get_value_type(vector), None)
     return call(
         builder, f"llvm.masked.load.{vector.llvm_suffix}.p0", zeros.type, address, _INT32(1), mask, zeros
     )

@@ -96,10 +96,8 @@ def _look_up_offset(sites: Sites, centres: Centres, count: int, offset: Any, row
         prefetch(sites.slots, slot)
     for candidate in range(found):
         index = widened(centres.candidates[candidate])
-        site, bounds = (
-            load(centres.origins, index * AXES, AXES) + offset,
-            pointer_into(sites.splits, centres.clouds[index]),
-        )
+        site = load(centres.origins, index * AXES, AXES) + offset
+        bounds = pointer_into(sites.splits, centres.clouds[index])
         slot = probe(sites.slots, centres.slots[candidate], sites.coords, site, bounds[0], bounds[1])
         rows[index] = sites.slots[unsigned(slot)]
 
@@ -140,10 +138,8 @@ def find_neighbors(
         and stride.max() == 1
         and not (offsets + offsets[::-1]).any()
     )
-    looked_up, request = (
-        table[:half] if mirrored else table,
-        (centres, splits, as_sites(np.vstack([stride, offsets]))),
-    )
+    looked_up = table[:half] if mirrored else table
+    request = centres, splits, as_sites(np.vstack([stride, offsets]))
     _look_up(len(centres), sites, request, looked_up, cost=5 + 2 * len(looked_up))
     if mirrored:
         table[half : len(table) - half] = np.arange(len(centres), dtype=np.int32)
@@ -159,10 +155,8 @@ def _invert_table(start: int, stop: int, table: Array, inverse: Array, first_k: 
         for row in range(inverse.shape[1]):
             own[row] = EMPTY
         for first in range(0, table.shape[1], BLOCK):
-            entries, count = (
-                pointer_into(table, k * table.shape[1] + first),
-                min(BLOCK, table.shape[1] - first),
-            )
+            entries = pointer_into(table, k * table.shape[1] + first)
+            count = min(BLOCK, table.shape[1] - first)
             for pair in range(list_pairs(entries, count, pointer_into(pairs, 0), pointer_into(pairs, BLOCK))):
                 own[pairs[0, pair]] = first + pairs[1, pair]
 

@@ -82,15 +82,11 @@ def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Arra
     _classify(len(coords), coords, spread, bases, ranges, cost=10 + len(spread.classes) / 4)
     most = int(ranges[:, 1].sum() - ranges[:, 0].sum())
 
-    sites, table = (
-        np.empty((most + AXES, coords.shape[1]), np.int32),
-        np.full((len(spread.shifts), len(coords)), EMPTY, np.int32),
-    )
+    sites = np.empty((most + AXES, coords.shape[1]), np.int32)
+    table = np.full((len(spread.shifts), len(coords)), EMPTY, np.int32)
     firsts, state = np.full(len(splits), most), np.array([0, -1])
-    rule, slots = (
-        (as_sites(spread.shifts), spread.offset_numbers, as_sites(spread.axes[3:])),
-        empty_table(1.5 * most),
-    )
+    rule = as_sites(spread.shifts), spread.offset_numbers, as_sites(spread.axes[3:])
+    slots = empty_table(1.5 * most)
     _number(
         len(coords),
         (bases, ranges, splits),

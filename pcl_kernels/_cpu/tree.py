@@ -164,11 +164,9 @@ def _grow(
                 if size > LEAF_SIZE:
                     entries[entry, CHILD], end = nodes, first + size
                     break
-                entries[entry, CHILD], leaves[leaf_count, 0], leaves[leaf_count, 1] = (
-                    ~leaf_count,
-                    entry,
-                    cloud,
-                )
+                entries[entry, CHILD] = ~leaf_count
+                leaves[leaf_count, 0] = entry
+                leaves[leaf_count, 1] = cloud
                 leaf_count += size > 0
             else:
                 break

@@ -34,12 +34,10 @@ def _cut_into_blocks(splits: HostArray, blocks: Array) -> int:
         cloud_run = splits[cloud] + count
         for row in range(splits[cloud], splits[cloud + 1], BLOCK_ROWS):
             block = blocks[count]
-            block.cloud, block.cloud_run, block.first_row, block.first_run = (
-                cloud,
-                cloud_run,
-                row,
-                row + count,
-            )
+            block.cloud = cloud
+            block.cloud_run = cloud_run
+            block.first_row = row
+            block.first_run = row + count
             count += 1
     blocks[count].cloud, blocks[count].first_row, blocks[0].first_voxel = len(splits) - 1, splits[-1], 0
     return count

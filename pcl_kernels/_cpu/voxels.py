@@ -161,10 +161,8 @@ def _describe(
     for row in range(unsigned(blocks[start].first_row), unsigned(blocks[stop].first_row)):
         run = np.uint32(point_to_voxel[row])
         state = runs[run].state
-        point_to_voxel[row], ranks[row] = (
-            state >> 32,
-            np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row)),
-        )
+        point_to_voxel[row] = state >> 32
+        ranks[row] = np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row))
 
     origin_x, origin_y, origin_z = layout[0]
     width_x, width_y, _ = layout[2]

@@ -65,10 +65,8 @@ def convolve(features: Array, weights: Array, bias: Array | None, table: Array, 
         features, weights = _in_whole_loads(features), _in_whole_loads(weights.swapaxes(1, 2))
     else:
         kernel, block_rows, weights = _convolve[features.dtype, columns], BLOCK_ROWS, contiguous(weights)
-    blocks, layer = (
-        -(-rows // block_rows) * -(-width // columns),
-        struct(offsets, rows, features.shape[1], width),
-    )
+    blocks = -(-rows // block_rows) * -(-width // columns)
+    layer = struct(offsets, rows, features.shape[1], width)
     kernel(blocks * THREADS, layer, features, weights, _as_bits(bias), *plan, _as_bits(out))
     return out
 

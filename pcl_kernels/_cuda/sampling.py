@@ -22,11 +22,9 @@ _sample_farthest = {
 def sample_farthest(
     tree: Tree, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
 ) -> Array:
-    samples, leaves, bits = (
-        cupy.empty(int(sample_splits[-1]), np.int32),
-        len(tree.rows),
-        f"u{points.itemsize}",
-    )
+    samples = cupy.empty(int(sample_splits[-1]), np.int32)
+    leaves = len(tree.rows)
+    bits = f"u{points.itemsize}"
     plan = cupy.asarray(np.concatenate([splits, sample_splits, starts]))
     scores = cupy.empty(tree.rows.size, bits), cupy.empty(leaves, bits), cupy.empty(leaves, np.uint32)
     threads = SMALL_BLOCK if tree.sizes.max(initial=0) <= SMALL_CLOUD else LARGE_BLOCK

@@ -39,10 +39,8 @@ def index_sites(coords: Array, splits: HostArray) -> Sites:
 def find_neighbors(
     sites: Sites, centres: Array, splits: HostArray, stride: HostArray, offsets: HostArray
 ) -> Array:
-    table, footprint = (
-        cupy.empty((len(offsets), len(centres)), np.int32),
-        cupy.asarray(np.vstack([stride, offsets])),
-    )
+    table = cupy.empty((len(offsets), len(centres)), np.int32)
+    footprint = cupy.asarray(np.vstack([stride, offsets]))
     indexed = sites.coords, len(stride), sites.splits, sites.slots, len(sites.slots)
     asked = centres, len(centres), upload_splits(splits), len(splits) - 1, footprint, len(offsets)
     _find_neighbors(table.size, *indexed, *asked, table)
@@ -58,10 +56,8 @@ def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Arra
     _insert_items(items, packed, items, slots, len(slots), is_first)
     sites_before = running_total(is_first)
     new_splits = sites_before[cupy.asarray(splits * spread.most_shifts)].get()
-    sites, table = (
-        cupy.empty((int(new_splits[-1]), dimensions), np.int32),
-        all_ones((len(spread.shifts), rows), np.int32),
-    )
+    sites = cupy.empty((int(new_splits[-1]), dimensions), np.int32)
+    table = all_ones((len(spread.shifts), rows), np.int32)
     _write_sites(items, packed, rows, slots, len(slots), sites_before, sites, table)
     return sites, new_splits, table
 

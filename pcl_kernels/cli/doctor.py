@@ -105,10 +105,8 @@ def _is_absent(error: Exception) -> bool:
 def _try_gpu(cupy: Any) -> tuple[str, bool]:
     from ..ops.filters import in_bounds
 
-    name, capability = (
-        cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(),
-        cupy.cuda.Device().compute_capability,
-    )
+    name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    capability = cupy.cuda.Device().compute_capability
     if int(capability) < OLDEST_GPU:
         return f"not usable: {name} has compute capability {int(capability) / 10}, and 7.5 is needed", False
     in_bounds(cupy.zeros((1, 3), np.float32), (0, 0, 0, 1, 1, 1)).get()

@@ -130,10 +130,8 @@ def trilinear_devoxelize_grad(grad_y: Array, inds: Array, wgts: Array, resolutio
             raise ValueError(
                 f"grad_y and inds must be (B, C, N) and (B, 8, N), not {grad_y.shape} and {inds.shape}"
             )
-        (batch, channels, _), weights = (
-            grad_y.shape,
-            _channels_last(checks.floats(backend, "wgts", wgts, inds.shape, None)),
-        )
+        batch, channels, _ = grad_y.shape
+        weights = _channels_last(checks.floats(backend, "wgts", wgts, inds.shape, None))
         rows = interpolate_backward(
             _channels_last(grad_y), _into_batch(backend, inds, side**3), weights, batch * side**3
         )

@@ -86,10 +86,8 @@ def match_precision(batch: Batch, queries: Batch) -> tuple[Batch, Batch]:
 
 def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = np.float64) -> Search:
     """The arguments that say how to measure, with the radius rounded to the points' ``dtype``."""
-    norm, limit = (
-        checks.norm("norm", norm),
-        radius if radius is math.inf else checks.distance("radius", radius),
-    )
+    norm = checks.norm("norm", norm)
+    limit = radius if radius is math.inf else checks.distance("radius", radius)
     if limit < math.inf:
         with np.errstate(over="ignore", under="ignore"):
             rounded = np.dtype(dtype).type(limit)

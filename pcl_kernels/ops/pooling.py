@@ -65,10 +65,8 @@ def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, re
     with backend:
         features = check_rows("features", checks.features(backend, "features", features), kernel_map)
         shape, dtype = (kernel_map.num_outputs, features.shape[1]), features.dtype
-        grad, windows = (
-            widen_half(backend, checks.floats(backend, "grad", grad, shape, dtype)),
-            links.lists(backend, 1 - side),
-        )
+        grad = widen_half(backend, checks.floats(backend, "grad", grad, shape, dtype))
+        windows = links.lists(backend, 1 - side)
         if reduce == "max":
             result = backend.kernels.route_maxima(
                 grad, widen_half(backend, features), links.lists(backend, side), windows
