@@ -68,6 +68,8 @@ def test_options_override_the_preset_and_negative_bounds_parse():
         ("scans", "--preset kitti --columns four", 1, "columns"),
         ("scans", "--preset kitti --columns 5", 1, "--columns"),
         ("scans", "--preset kitti --dtype float16", 1, "--dtype"),
+        ("scans", "--preset kitti --device tpu", 1, "device must be"),
+        ("scans", "--preset kitti --device cuda:99", 1, "GPU"),
         ("scans absent.bin", "--preset kitti", 1, "absent.bin does not exist"),
     ],
 )

@@ -35,7 +35,12 @@ def compile_kernels(job: Job, manifest: Manifest) -> None:
     if job.settings["bounds"]:
         rows[:, :3] = np.add(job.settings["bounds"][:3], np.divide(job.settings["voxel_size"], 4))
     labels = np.zeros(2, np.int64) if "labels" in job.settings else None
-    job.voxelize(Loaded(rows, manifest.columns, labels), alone=True)
+    try:
+        job.voxelize(Loaded(rows, manifest.columns, labels), alone=True)
+    except RuntimeError as error:  # the base of CUDA's errors
+        if job.gpu is None:
+            raise
+        raise OSError(f"GPU {job.gpu} is not usable ({error}); run pcl-kernels doctor") from error
 
 
 def store_locally(job: Job, scans: list[PendingScan], workers: int) -> Generator[Result, None, None]:
