@@ -26,15 +26,13 @@ _join_flagged = _components.template("join_flagged", REALS)
 _name_components = _components.template("name_components", REALS)
 
 
+def _packed(search: Search) -> HostArray:
+    return np.array([tuple(search)], _SEARCH)
+
+
 def _run(kernels: dict[Any, Kernel], tree: Tree, queries: Tree, search: Search, *arguments: Any) -> None:
     kernel = kernels[tree.coordinates.dtype, search.is_plain(tree.coordinates.shape[1])]
-    kernel(
-        queries.rows.size * LEAF_SIZE,
-        tree.struct,
-        queries.struct,
-        np.array([tuple(search)], _SEARCH),
-        *arguments,
-    )
+    kernel(queries.rows.size * LEAF_SIZE, tree.struct, queries.struct, _packed(search), *arguments)
 
 
 def _results(tree: Tree, total: int) -> tuple[Array, Array]:
@@ -67,7 +65,7 @@ def find_components(tree: Tree, search: Search) -> Array:
     dtype, slots = tree.coordinates.dtype, tree.rows.size
     parents, names = cupy.arange(tree.total_rows, dtype=np.int32), cupy.empty(tree.total_rows, np.int32)
     flags = cupy.zeros_like(tree.lowest_rows)
-    _join_neighbors[dtype](slots * LEAF_SIZE, tree.struct, np.array([tuple(search)], _SEARCH), parents, flags)
+    _join_neighbors[dtype](slots * LEAF_SIZE, tree.struct, _packed(search), parents, flags)
     _join_flagged[dtype](slots, tree.struct, parents, flags)
     _name_components[dtype](slots, tree.struct, parents, names)
     return names

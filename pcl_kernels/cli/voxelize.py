@@ -88,7 +88,7 @@ def _voxelize(arguments: argparse.Namespace) -> int:
     with _client(arguments.scheduler) as client:
         report = voxelize_dataset(arguments.inputs, arguments.out, **options, executor=client, progress=True)
     if arguments.json:
-        print_json(vars(report) | {"out_dir": str(report.out_dir)})
+        print_json(report)
     else:
         _summarise(report)
     return _conclude(report)

@@ -75,6 +75,7 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         path = folder / entry.name
         if entry.name.startswith("."):
             continue
+        # An entry knows its kind with no system call, but raises on a link to itself.
         if path.is_dir() if entry.is_symlink() else entry.is_dir():
             yield from _walk(path, ancestors | {real_folder})
         elif path.suffix.lower() in MODULES and not is_stored_scan(path):

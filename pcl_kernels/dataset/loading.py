@@ -1,7 +1,6 @@
 """Read an input as the rows and labels that a dataset is made from."""
 
 import contextlib
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +48,7 @@ def stamp_of(path: Path, settings: Settings, options: Options) -> str:
     parts = []
     for file in files:
         with contextlib.suppress(OSError):  # reading it will say why
-            status = os.stat(file)  # noqa: PTH116
+            status = file.stat()
             parts.append(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
     if options.columns and options.columns != default_names(len(options.columns)):
         parts.append(",".join(options.columns))

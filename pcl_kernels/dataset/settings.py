@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _checks as checks
 from ..io.labels import FIELDS as LABEL_FIELDS
+from ..io.names import AXES
 from ..ops._cells import corners_of, count_cells, pack_cells, sizes_of
 from ..ops._reduce import REDUCTIONS
 
@@ -60,7 +61,7 @@ def _check_fields(fields: Any) -> list[str]:
     names = list(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else [None]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"fields must be a list of names, not {fields!r}")
-    return [str(name) for name in dict.fromkeys(names) if name not in ("x", "y", "z")]
+    return [str(name) for name in dict.fromkeys(names) if name not in AXES]
 
 
 def refuse_differences(folder: Any, earlier: Settings, now: Settings) -> None:

@@ -77,9 +77,8 @@ def flattened(columns: Mapping[str, HostArray]) -> Columns:
         else:
             places = np.ndindex(values.shape[1:])
             pairs += [(f"{name}_{number}", values[:, *place]) for number, place in enumerate(places)]
-    return {
-        name: values for name, (_, values) in zip(distinct(name for name, _ in pairs), pairs, strict=True)
-    }
+    names = distinct(name for name, _ in pairs)
+    return dict(zip(names, (values for _, values in pairs), strict=True))
 
 
 def plain_numbers(name: str, values: HostArray) -> HostArray:

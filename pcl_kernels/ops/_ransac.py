@@ -21,7 +21,7 @@ PULL = 0.05
 SIGNIFICANT = 3  # standard deviations
 
 
-class Spread(NamedTuple):
+class Scatter(NamedTuple):
     """Of the sampled points near a plane."""
 
     centre: HostArray
@@ -113,19 +113,19 @@ def _best_trial(trials: Trials, iterations: int) -> tuple[HostArray, int]:
     return best, most
 
 
-def _spread(trials: Trials, plane: HostArray) -> Spread | None:
+def _scatter(trials: Trials, plane: HostArray) -> Scatter | None:
     near = trials.sample[abs(trials.sample @ plane[:3] + plane[3]) <= trials.distance].T.copy()
     if near.shape[1] < 3:
         return None
     centre = near.mean(axis=1)
     near -= centre[:, None]
     covariance = np.einsum("in,jn->ij", near, near) / near.shape[1]  # BLAS might sum by its number of threads
-    return Spread(centre, *np.linalg.eigh(covariance)) if np.isfinite(covariance).all() else None
+    return Scatter(centre, *np.linalg.eigh(covariance)) if np.isfinite(covariance).all() else None
 
 
-def _climb(trials: Trials, plane: HostArray, spread: Spread) -> HostArray:
+def _climb(trials: Trials, plane: HostArray, scatter: Scatter) -> HostArray:
     """Tilt and shift the plane by ever smaller random steps, keeping each that gains enough inliers."""
-    centre, variances, axes = spread
+    centre, variances, axes = scatter
     tilts = (axes[:, 1:] / np.sqrt(variances[1:] + trials.distance**2)).T
     moves = np.vstack([np.column_stack([tilts, -tilts @ centre]), (0, 0, 0, 1)]) * trials.distance
     rounds = max(int(4 * math.log10(trials.size)) - 11, 1)  # more points can tell finer steps apart
@@ -144,11 +144,11 @@ def best_plane(trials: Trials, iterations: int) -> tuple[HostArray, Array] | Non
         (plane,) = trials.planes_through(trials.widest_triple())
     if not np.isfinite(plane).all():
         return None
-    if (spread := _spread(trials, plane)) is None:
+    if (scatter := _scatter(trials, plane)) is None:
         return trials.place(plane)
-    normal = spread.axes[:, 0]
-    fitted, near_fitted = trials.place(np.append(normal, -normal @ spread.centre))
-    climbed, near_climbed = trials.place(_climb(trials, plane, spread))
+    normal = scatter.axes[:, 0]
+    fitted, near_fitted = trials.place(np.append(normal, -normal @ scatter.centre))
+    climbed, near_climbed = trials.place(_climb(trials, plane, scatter))
     # McNemar's test: a plane can gain a few stray points by leaning off the surface, and that is no better.
     gained = int(trials.xp.count_nonzero(near_climbed & ~near_fitted))
     lost = int(trials.xp.count_nonzero(near_fitted & ~near_climbed))

@@ -154,9 +154,8 @@ def within(
     row_splits[1:] = counts
     row_splits = backend.xp.cumsum(row_splits)
     total = int(row_splits[-1])
-    longest = (
-        total if backend.gpu is not None or not total else kernels.survey(counts).highest
-    )  # sizes scratch
+    # The longest list sizes the scratch memory.
+    longest = total if backend.gpu is not None or not total else kernels.survey(counts).highest
 
     remedy = f"the radius gives {total:,} pairs; lower it, or keep fewer of them with max_neighbors"
     if total > MAX_ROWS:

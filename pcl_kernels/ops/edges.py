@@ -82,9 +82,8 @@ def invert_neighbors(
         sources, splits, attributes = backend.kernels.invert_edges(
             indices.reshape(-1), row_splits, num_points, attributes
         )
-        if (
-            kept := int(splits[-1])
-        ) < indices.size:  # the sort leaves out strays, so only then can there be any
+        kept = int(splits[-1])
+        if kept < indices.size:  # the sort leaves out strays, so only then can there be any
             checks.indices(backend, "indices", indices, num_points)
             sources, attributes = sources[:kept], None if attributes is None else attributes[:kept]
         return InvertedNeighbors(*map(backend.give, (sources, splits, attributes)))

@@ -35,9 +35,13 @@ def crs_of(header: Any) -> str | None:
     return f"EPSG:{code}" if code in EPSG_CODES else None
 
 
-def set_crs(header: Any, crs: str, in_degrees: bool) -> None:
+def drop_records(header: Any, user_id: str) -> None:
     for records in (header.vlrs, header.evlrs or []):
-        records[:] = [vlr for vlr in records if vlr.user_id != PROJECTION]
+        records[:] = [vlr for vlr in records if vlr.user_id != user_id]
+
+
+def set_crs(header: Any, crs: str, in_degrees: bool) -> None:
+    drop_records(header, PROJECTION)
     authority, _, number = crs.partition(":")
     header.global_encoding.wkt = is_wkt = authority.upper() != "EPSG"
     if is_wkt:

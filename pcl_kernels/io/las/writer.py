@@ -12,7 +12,7 @@ from ..cloud import Cloud
 from ..columns import Columns, flattened, holds_exactly, plain_numbers
 from ..metadata import LAS_HEADER
 from ..names import AXES, COLOURS, standard_names
-from .common import STAND_IN, STANDARD_TIME, crs_of, laz_backend, set_crs
+from .common import STAND_IN, STANDARD_TIME, crs_of, drop_records, laz_backend, set_crs
 
 MAX_STEPS = 2**31 - 1
 MAX_NAME_BYTES = 32
@@ -78,8 +78,7 @@ def _header_for(cloud: Cloud, fields: Columns) -> Any:
     """The header that the cloud was read with, or the smallest point format that has its standard fields."""
     if LAS_HEADER in cloud.metadata:
         header = copy.deepcopy(cloud.metadata[LAS_HEADER])
-        for records in (header.vlrs, header.evlrs or []):
-            records[:] = [vlr for vlr in records if vlr.user_id != "copc"]  # the octree is not rewritten
+        drop_records(header, "copc")  # the octree is not rewritten
         if header.version.minor == 0:
             header.version = laspy.header.Version(1, 1)  # laspy's oldest, and of the same layout
     else:
