@@ -30,6 +30,17 @@ def test_dense_queries_agree_with_the_reference(rng, kind, method, k):
     assert_same(pk.knn(points, k, method=method), naive.knn(points, k))
 
 
+def test_a_root_whose_only_child_is_its_last_part():
+    points = np.random.default_rng(103).random((256, 3))
+    assert_same(pk.knn(points, 8, method="tree"), naive.knn(points, 8))
+
+
+def test_points_that_crowd_towards_the_last_corner(rng):
+    points = -(rng.random((5000, 3)) / 2 + 0.5) * 0.5 ** (np.arange(5000)[:, None] / 20)
+    queries = rng.random((50, 3)) * 1e-30
+    assert_same(pk.knn(points, 8, queries=queries, method="tree"), naive.knn(points, 8, queries=queries))
+
+
 @each_method
 @pytest.mark.parametrize("norm", [1, 2, np.inf])
 @pytest.mark.parametrize(("dimensions", "dtype"), [(1, "f4"), (2, "f8"), (3, "f4"), (9, "f8"), (40, "f4")])

@@ -149,20 +149,23 @@ def _grow(
 ) -> tuple[int, int, int]:
     """Make the nodes, depth first. Returns the numbers of nodes and leaves, and the depth."""
     cuts: Array = np.empty(FANOUT + 1, np.int64)
-    path: Array = np.empty(len(entries) // FANOUT, np.int32)  # the entry in hand at each depth
+    # The entries still to be visited, with the number of nodes from the root down to each one's own.
+    pending: Array = np.empty((len(entries), 2), np.int32)
     nodes = leaf_count = depth = 0
     for cloud in range(len(roots)):
-        roots[cloud], level, first, end = nodes, -1, splits[cloud], splits[cloud + 1]
+        roots[cloud], level, top, first, end = nodes, 1, 0, splits[cloud], splits[cloud + 1]
         while True:
             _fill_node(heights, first, end, cuts, entries[nodes * FANOUT :])
-            nodes, level = nodes + 1, level + 1
-            path[level], depth = nodes * FANOUT, max(depth, level + 1)
-            while level >= 0:
-                entry = path[level] = path[level] - 1
-                level -= entry % FANOUT == 0
+            for entry in range(nodes * FANOUT, (nodes + 1) * FANOUT):
+                pending[top, 0], pending[top, 1] = entry, level
+                top += 1
+            nodes, depth = nodes + 1, max(depth, level)
+            while top:
+                top -= 1
+                entry = pending[top, 0]
                 first, size = entries[entry, START], entries[entry, SIZE]
                 if size > LEAF_SIZE:
-                    entries[entry, CHILD], end = nodes, first + size
+                    entries[entry, CHILD], end, level = nodes, first + size, pending[top, 1] + 1
                     break
                 entries[entry, CHILD] = ~leaf_count
                 leaves[leaf_count, 0] = entry
