@@ -63,7 +63,7 @@ def main() -> None:
     clouds = Clouds(options.scans)
     jobs = _gpu_jobs(clouds) if options.gpu else _cpu_jobs(clouds)
     kind = "real" if options.scans else "simulated"
-    print(f"Input: {len(clouds.scans)} {kind} scans of about {len(clouds.scans[0]):,} points\n")
+    print(f"Input: {len(clouds.scans)} {kind} scans of about {len(clouds.scans[0]):,} points")
     chosen = (job for job in jobs if re.search(options.only, job.name))
     if not print_table(Gpu() if options.gpu else Host(), chosen):
         raise SystemExit(1)

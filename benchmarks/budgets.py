@@ -18,7 +18,7 @@ import pcl_kernels as pk
 from tests.cases import CASES, Scene, arrays_in, lattice_points
 
 from .clouds import Clouds
-from .harness import Host
+from .harness import Host, print_header, print_row
 
 SIZES = (100_000, 1_000_000, 10_000_000)
 FIRST_CALL = """
@@ -57,16 +57,6 @@ GROWING: dict[str, Callable[[Any], Callable[[], Any]]] = {
 }
 
 
-def _print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def _print_header(*names: str) -> None:
-    print()
-    _print_row(*names)
-    _print_row(*["---"] * len(names))
-
-
 def _seconds(call: Callable[[], Any], number: int, repeat: int) -> float:
     call()
     return float(np.median(timeit.repeat(call, number=number, repeat=repeat))) / number
@@ -75,14 +65,14 @@ def _seconds(call: Callable[[], Any], number: int, repeat: int) -> float:
 def small_calls() -> None:
     import torch
 
-    _print_header("100 points", "µs", "With tensors")
+    print_header("100 points", "µs", "With tensors")
     for name, case in CASES.items():
         calls = (case(Scene(lattice_points(100), put)) for put in (np.array, torch.tensor))
-        _print_row(name, *(f"{_seconds(call, 50, 9) * 1e6:.0f}" for call in calls))
+        print_row(name, *(f"{_seconds(call, 50, 9) * 1e6:.0f}" for call in calls))
 
 
 def growth(clouds: Clouds) -> None:
-    _print_header("Job", "ms at 10⁵", "Time, to 10⁶", "To 10⁷", "Memory, to 10⁷", "Scratch bytes a point")
+    print_header("Job", "ms at 10⁵", "Time, to 10⁶", "To 10⁷", "Memory, to 10⁷", "Scratch bytes a point")
     inputs = [clouds.sized(size)[0] for size in SIZES]
     for name, prepare in GROWING.items():
         calls = [prepare(points) for points in inputs]
@@ -94,7 +84,7 @@ def growth(clouds: Clouds) -> None:
         kept = result._links.first_table if isinstance(result, pk.KernelMap) else result
         scratch = (peaks[1] - sum(array.nbytes for array in arrays_in(kept).values())) / SIZES[2]
         ratios = middle / small, large / middle, peaks[1] / peaks[0]
-        _print_row(name, f"{small * 1e3:.1f}", *(f"{ratio:.1f}x" for ratio in ratios), f"{scratch:.0f}")
+        print_row(name, f"{small * 1e3:.1f}", *(f"{ratio:.1f}x" for ratio in ratios), f"{scratch:.0f}")
 
 
 def _run(*arguments: str, **environment: str) -> tuple[float, str]:
@@ -104,7 +94,7 @@ def _run(*arguments: str, **environment: str) -> tuple[float, str]:
 
 
 def start_up() -> None:
-    _print_header("Whole process", "Over import numpy")
+    print_header("Whole process", "Over import numpy")
     programs = (
         "import numpy",
         "import pcl_kernels",
@@ -113,11 +103,11 @@ def start_up() -> None:
     )
     base, *times = np.median([[_run(program)[0] for program in programs] for _ in range(15)], axis=0)
     for program, seconds in zip(programs[1:], times, strict=True):
-        _print_row(program, f"{seconds / base:.2f}x")
-    _print_header("First call", "Compiling, s", "From the cache, s")
+        print_row(program, f"{seconds / base:.2f}x")
+    print_header("First call", "Compiling, s", "From the cache, s")
     for name in SLOWEST_TO_COMPILE:
         with tempfile.TemporaryDirectory() as cache:
-            _print_row(
+            print_row(
                 name, *(f"{float(_run(FIRST_CALL, name, NUMBA_CACHE_DIR=cache)[1]):.1f}" for _ in range(2))
             )
 

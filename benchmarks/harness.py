@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pcl_kernels._cpu.recycling import release_blocks
+
 Call = Callable[[Any], Any]
 
 ROUNDS = 5  # each contender gets this many turns, so that a noisy moment hits all alike
@@ -52,6 +54,7 @@ class Host:
             return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
 
         gc.collect()
+        release_blocks()
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
         before = resident("VmRSS")
@@ -130,10 +133,20 @@ def measure(device: Host, job: Job) -> list[str]:
     return [*row, f"{job.floor:g}, {job.goal:g}", verdict, our_memory, f"{their_memory / 1e6:.1f}"]
 
 
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))
+
+
 def print_table(device: Host, jobs: Iterable[Job]) -> bool:
     """Print a Markdown row as each job finishes. Returns whether all ran, and agreed with their peers."""
     header = ["Job", "ms", "Fastest peer", "Peer ms", "Ratio", "Floor, goal", "Reached", "Peak MB", "Peer MB"]
-    print("|", " | ".join(header), "|\n|" + " --- |" * len(header))
+    print_header(*header)
     all_agreed = True
     for job in jobs:
         try:
@@ -141,5 +154,5 @@ def print_table(device: Host, jobs: Iterable[Job]) -> bool:
         except Exception:
             traceback.print_exc()
             row, all_agreed = [job.name, "FAILED"], False
-        print("|", " | ".join(row), "|", flush=True)
+        print_row(*row)
     return all_agreed

@@ -1,5 +1,6 @@
 """Map the caller's arrays to a backend, and results back to the caller's kind of array."""
 
+import abc
 import contextlib
 import functools
 import os
@@ -22,24 +23,22 @@ _FORKED = (
 )
 
 
-class Backend:
-    """NumPy arrays and Numba kernels. Use it in a ``with`` block, which a GPU backend needs.
+class Backend(abc.ABC):
+    """Where a call runs. Use it in a ``with`` block, which chooses the allocator, or the GPU and stream.
 
     ``xp`` is the array module, and ``kernels`` the primitives that take its arrays.
     """
 
+    xp: Any
+    kernels: Any
     gpu: int | None = None
+    _torch: ModuleType | None  # if results are to be tensors
 
-    def __init__(self, xp: ModuleType, kernels: ModuleType, torch: ModuleType | None) -> None:
-        self.xp: Any = xp
-        self.kernels: Any = kernels
-        self._torch = torch
+    @abc.abstractmethod
+    def __enter__(self) -> Self: ...
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
+    @abc.abstractmethod
+    def __exit__(self, *exception: object) -> None: ...
 
     def holds(self, name: str, value: Array) -> bool:
         """Whether the argument is on this backend's device."""
@@ -65,6 +64,28 @@ class Backend:
         return value if isinstance(value, self.xp.ndarray) and self.gpu is not None else to_host(name, value)
 
 
+class _CpuBackend(Backend):
+    """NumPy arrays and Numba kernels."""
+
+    xp = np
+
+    def __init__(self, torch: ModuleType | None = None) -> None:
+        self.kernels, self._start_recycling = _load_cpu()
+        self._torch = torch
+
+    def __enter__(self) -> Self:
+        self._token = self._start_recycling()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._token.var.reset(self._token)
+
+
+@functools.cache
+def _load_cpu() -> tuple[ModuleType, Any]:
+    return import_module("pcl_kernels._cpu"), import_module("pcl_kernels._cpu.recycling").start_recycling
+
+
 class _CudaBackend(Backend):
     """CuPy arrays and CUDA kernels, run on the arrays' device and the caller's stream."""
 
@@ -76,8 +97,8 @@ class _CudaBackend(Backend):
         except ImportError as error:
             hint = "install pcl-kernels with its cuda12 or cuda13 extra"
             raise ImportError(f"a GPU needs CuPy: {hint}") from error
-        super().__init__(cupy, import_module("pcl_kernels._cuda"), torch)
-        self.gpu = device
+        self.xp, self.kernels = cupy, import_module("pcl_kernels._cuda")
+        self.gpu, self._torch = device, torch
 
     def __enter__(self) -> Self:
         if _CudaBackend._process not in (None, os.getpid()):
@@ -129,15 +150,10 @@ def _gpu_of(name: str, value: Array) -> int | None:
     return int(value.device.index)
 
 
-@functools.cache
-def _cpu_backend(torch: ModuleType | None = None) -> Backend:
-    return Backend(np, import_module("pcl_kernels._cpu"), torch)
-
-
 def backend_for(**arrays: Array) -> Backend:
     """The backend of the named arguments, which must share a device. Any tensor makes the results tensors."""
     if _ONLY_NUMPY.issuperset(map(type, arrays.values())):
-        return _cpu_backend()
+        return _CpuBackend()
 
     gpus = {name: _gpu_of(name, value) for name, value in arrays.items() if value is not None}
     gpu = next(iter(gpus.values()), None)
@@ -148,14 +164,14 @@ def backend_for(**arrays: Array) -> Backend:
                 f"{next(iter(gpus))} is on {here} but {name} is on {there}; move them to one device"
             )
     torch = sys.modules["torch"] if any(map(array_api_compat.is_torch_array, arrays.values())) else None
-    return _cpu_backend(torch) if gpu is None else _CudaBackend(gpu, torch)
+    return _CpuBackend(torch) if gpu is None else _CudaBackend(gpu, torch)
 
 
 @contextlib.contextmanager
 def worker_on(gpu: int | None, alone: bool) -> Iterator[Any]:
     """The array module of a device, for one of many threads: each has its own stream, or `alone` one core."""
     if gpu is None:
-        with import_module("pcl_kernels._cpu.parallel").on_one_thread(alone):
+        with import_module("pcl_kernels._cpu.parallel").on_one_thread(alone), _CpuBackend():
             yield np
         return
     with _CudaBackend(gpu, None) as backend, backend.xp.cuda.Stream.ptds:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import cudasim
-from tests.backends import Backend, simulated_cupy, why_no_gpu
+from tests.backends import Backend, set_poison, simulated_cupy, why_no_gpu
 
 
 def pytest_addoption(parser):
@@ -15,6 +15,12 @@ def pytest_addoption(parser):
 def rng(request):
     """A generator whose seed is fixed for each test."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(autouse=True)
+def _poison(request):
+    """In checked mode, each test has one of the poisons."""
+    set_poison(zlib.crc32(request.node.name.encode()))
 
 
 @pytest.fixture

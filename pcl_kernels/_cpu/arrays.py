@@ -19,11 +19,6 @@ CGROUP_FILES = (
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "total_rss"),
 )
 
-# glibc hands freed memory back to the system once there is twice as much as the largest block (up to 32 MiB)
-# that the process has freed. Until that limit has risen, every call faults its scratch in afresh, which takes
-# three times as long as voxelizing. This block raises it; its pages are never touched.
-np.empty(31 * 2**20, np.uint8)
-
 
 def free_memory() -> int:
     """The bytes that an output may take: what the machine has free, within a container's limit."""

@@ -16,7 +16,7 @@ from .compiler import Compiled, has_feature, helper, jit
 from .curve import is_finite
 from .distances import Boxes, Metric, add_axis, to_points
 from .lanes import mask_bits
-from .memory import pointer_into
+from .memory import pointer_into, row_of
 from .parallel import kernel
 from .shortlist import (
     Bound,
@@ -259,7 +259,7 @@ def _comparer(width: int) -> Compiled:
         out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
         for lane in range(lanes):
             own = pointer_into(queries.coordinates, tile * metric.dimensions * width + lane)
-            own_bounds = pointer_into(bounds, lane * bounds.shape[1])
+            own_bounds = row_of(bounds, lane)
             store(own_bounds, blocks, splat(bounds.dtype.type(np.nan), SCAN_LANES))
             count = (
                 0
@@ -276,7 +276,6 @@ def _comparer(width: int) -> Compiled:
         for tile in range(start, stop):
             compare_tile(tile, data, request, bounds, room, results)
 
-    compare.__qualname__ = f"compare_{width}"
     return kernel(compare)
 
 

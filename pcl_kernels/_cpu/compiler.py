@@ -1,78 +1,26 @@
-"""Compile a function with Numba, behind a disk cache that cannot serve stale or mismatched code.
+"""Compile a function with Numba."""
 
-Numba's own ``cache=True`` misses an edit to a helper in another file, fails at import where nothing is
-writable, and numbers its entries through an index that two processes can write at cross purposes.
-"""
-
-import contextlib
-import hashlib
 import os
-import pickle
-import sys
-import uuid
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numba.extending
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
-from .. import _types
+from .cache import cache_for, identity
 
 Compiled = Callable[..., Any]
 
+CHECKED = os.environ.get("PCL_KERNELS_CHECKED") == "1"  # see checked.py
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(_types.__file__)]
-_SOURCE_DIGEST = _digest(*(path.read_bytes() for path in _SOURCES))
-
-
-class _EntryFiles:
-    """One file per signature, named after all that its code depends on, so that no index is needed."""
-
-    def __init__(self, folder: Path, function_name: str) -> None:
-        self._folder = folder
-        self._name = function_name
-
-    def _path(self, key: tuple[Any, ...]) -> Path:
-        signature, processor, _ = key
-        toolchain = (numba.__version__, sys.version, numba.config.BOUNDSCHECK)
-        entry = _digest(str(signature), processor, toolchain)
-        return self._folder / f"{self._name}-{_SOURCE_DIGEST}-{entry}.nbc"
-
-    def load(self, key: tuple[Any, ...]) -> Any:
-        try:
-            return pickle.loads(self._path(key).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
-
-    def save(self, key: tuple[Any, ...], code: Any) -> None:
-        unfinished = self._folder / f"{self._name}-{_SOURCE_DIGEST}-{uuid.uuid4().hex}.tmp"
-        with contextlib.suppress(OSError):  # a full disk costs the cache, not the call
-            unfinished.write_bytes(serialize.dumps(code))
-            unfinished.replace(self._path(key))
-            for path in self._folder.glob(f"{self._name}-*"):
-                if _SOURCE_DIGEST not in path.name:
-                    path.unlink()
-
-
-class _Cache(caching.FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        module = function.__module__.rpartition(".")[2]
-        self._cache_file = _EntryFiles(Path(self.cache_path), f"{module}.{function.__qualname__}")
-
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """Numba would first import all that it can compile, and SciPy. Loading needs only its allocator."""
-        rtsys.initialize(target_context)
-        return self._load_overload(signature, target_context)
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "pcl_kernels cannot run with NUMBA_DISABLE_JIT set, because its CPU kernels exist only as compiled "
+        "code; unset it"
+    )
 
 
 class _Unoptimized(codegen.JITCodeLibrary):
@@ -89,23 +37,34 @@ class _InlinedCompiler(compiler.Compiler):
 
 
 # An option that is not named would be inherited from whichever caller compiles the function first.
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "boundscheck": CHECKED}
 
 
-def jit(function: Callable[..., Any], *, parallel: bool = False) -> Compiled:
+def _named_apart(function: Any) -> Any:
+    """Machine code is linked by name, so each closure needs its own."""
+    if function.__closure__:
+        function.__qualname__ += f"_{identity(function)}"
+    return function
+
+
+def jit(function: Any, *, parallel: bool = False, for_c: bool = False) -> Compiled:
     """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached.
 
     It must not return an array: Numba makes one by running Python, where a Ctrl-C becomes a SystemError.
+    ``for_c`` gives it an entry point that C can call.
     """
-    compiled = numba.njit(parallel=parallel, nogil=True, forceinline=False, _nrt=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # Numba found no folder to write to
-        compiled._cache = _Cache(function)
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__.replace('.<locals>', '')}"
+    options = {"parallel": parallel, "no_cfunc_wrapper": not for_c, **_OPTIONS}
+    compiled = numba.njit(nogil=True, forceinline=False, _nrt=True, **options)(_named_apart(function))
+    compiled._cache = cache_for(function, name, (options, numba.config.BOUNDSCHECK))
     return compiled
 
 
 def _inlined(function: Callable[..., Any], allocates: bool) -> Compiled:
     options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _InlinedCompiler}
-    compiled = numba.njit(_nrt=allocates, **options, **_OPTIONS)(function)
+    compiled = numba.njit(_nrt=allocates, no_cfunc_wrapper=True, **options, **_OPTIONS)(
+        _named_apart(function)
+    )
     # Numba would compile it again for each constant that a caller passes, or that a variable starts as.
     for_types = compiled.get_call_template
     compiled.get_call_template = lambda given, named: for_types(
@@ -122,18 +81,6 @@ def routine(function: Callable[..., Any]) -> Compiled:
 def helper(function: Callable[..., Any]) -> Compiled:
     """Compile a step of a kernel. It is inlined, may not allocate, and counts no array references."""
     return _inlined(function, False)
-
-
-def cache_folder() -> Path | None:
-    """Where compiled kernels are kept, or None if nowhere is writable."""
-    try:
-        return Path(_Cache(jit).cache_path)
-    except RuntimeError:
-        return None
-
-
-def count_cached(folder: Path) -> int:
-    return sum(1 for _ in folder.glob(f"*-{_SOURCE_DIGEST}-*.nbc"))
 
 
 def processor_name() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._types import Array
 from .compiler import Compiled, helper
-from .memory import move_bytes, pointer_into, prefetch
+from .memory import move_bytes, pointer_into, prefetch, row_of
 from .parallel import SLICE_WORK, kernel, thread_count
 from .simd import load, load_some, splat, store
 from .tiles import LANES, PANEL_BYTES, TILE_ROWS, Operand, add_products, list_pairs, six
@@ -33,8 +33,8 @@ def _add_offset(
 ) -> None:
     """Add the products of one offset's ``count`` pairs to a block's ``sums``, whose last row is spare."""
     _, panel_count, channels, lanes = panels.shape
-    inputs = pointer_into(pairs, 0)
-    outputs = pointer_into(pairs, pairs.shape[1])
+    inputs = row_of(pairs, 0)
+    outputs = row_of(pairs, 1)
     rows = Operand(pointer_into(features, 0), 1)
     store(inputs, count, splat(inputs[0], LANES))
     store(outputs, count, splat(np.int32(len(sums) - 1), LANES))
@@ -77,7 +77,7 @@ def _convolver(lanes: int) -> Compiled:
                     store(sums, row * len(bias) + column, load(bias, column, lanes))
             for k in range(len(table)):
                 entries = pointer_into(table, k * table.shape[1] + first)
-                count = list_pairs(entries, rows, pointer_into(pairs, 0), pointer_into(pairs, pairs.shape[1]))
+                count = list_pairs(entries, rows, row_of(pairs, 0), row_of(pairs, 1))
                 _add_offset(features, panels, k, pairs, count, sums, like)
             whole = len(bias) == out.shape[1]
             for row in range(1 if whole else rows):
@@ -85,7 +85,6 @@ def _convolver(lanes: int) -> Compiled:
                     out, (first + row) * out.shape[1], sums, row * len(bias), size * rows if whole else size
                 )
 
-    convolve_rows.__qualname__ = f"convolve_rows_{lanes}"
     return kernel(convolve_rows)
 
 
@@ -163,18 +162,15 @@ def _correlator(lanes: int) -> Compiled:
                 count = list_pairs(
                     entries,
                     min(MAX_BLOCK, end - first),
-                    pointer_into(pairs, 0),
-                    pointer_into(pairs, pairs.shape[1]),
+                    row_of(pairs, 0),
+                    row_of(pairs, 1),
                 )
                 for pair in range(0, count, CHUNK):
                     size = min(CHUNK, count - pair)
-                    _pack_rows(features, pointer_into(pairs, pair), 0, size, left, like, lanes)
-                    _pack_rows(
-                        grad, pointer_into(pairs, pairs.shape[1] + pair), first, size, right, like, lanes
-                    )
+                    _pack_rows(features, pointer_into(row_of(pairs, 0), pair), 0, size, left, like, lanes)
+                    _pack_rows(grad, pointer_into(row_of(pairs, 1), pair), first, size, right, like, lanes)
                     _add_outer_products(left, right, size, sums, (height, width), like, lanes)
 
-    correlate_parts.__qualname__ = f"correlate_parts_{lanes}"
     return kernel(correlate_parts)
 
 

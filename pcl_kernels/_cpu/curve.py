@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from .._types import CURVE_AXES, LEAF_SIZE, MAX_AXIS_BITS, Array, HostArray
 from .compiler import helper, jit
 from .lanes import largest, smallest
-from .memory import move_bytes, pointer_into
+from .memory import move_bytes, part_of, pointer_into, row_of
 from .parallel import kernel
 from .simd import convert, lane_numbers, load, maximum, minimum, splat, store
 
@@ -45,7 +45,7 @@ def _arrange(points: Array, rows: Array, first: int, end: int, coordinates: Arra
     source, order, dimensions = pointer_into(points, 0), pointer_into(rows, 0), points.shape[1]
     for block in range(first, end, BLOCK):
         for axis in range(dimensions):
-            target = pointer_into(coordinates, axis * coordinates.shape[1])
+            target = row_of(coordinates, axis)
             for position in range(block, min(block + BLOCK, end)):
                 target[position] = source[order[position] * dimensions + axis]
 
@@ -148,9 +148,9 @@ def _reorder(
     count = 0
     for segment in range(len(segments)):
         first, size = segments[segment, 0], segments[segment, 1] - segments[segment, 0]
-        keys = pointer_into(all_keys, first)
-        order = pointer_into(rows, first)
-        borders = pointer_into(heights, first)
+        keys = part_of(all_keys, first, size)
+        order = part_of(rows, first, size)
+        borders = part_of(heights, first, size)
         place_bits = _bit_length(size - 1)
         for index in range(size - 1, 0, -1):
             change = (keys[index] ^ keys[index - 1]) >> place_bits

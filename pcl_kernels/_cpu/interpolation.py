@@ -51,7 +51,6 @@ def _blender(lanes: int) -> Compiled:
                 else:
                     store_some(out, at, left, total)
 
-    blend_rows.__qualname__ = f"blend_rows_{lanes}"
     return kernel(blend_rows)
 
 

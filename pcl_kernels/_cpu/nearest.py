@@ -223,7 +223,6 @@ def _searcher(plain: bool, single: bool) -> Compiled:
             start, stop, trees, request, (room_to_walk(coordinates, depth, 8 * hits), candidates), results
         )
 
-    search.__qualname__ = f"search_{plain}_{single}"
     return kernel(search)
 
 

@@ -5,18 +5,16 @@ import contextvars
 import functools
 import multiprocessing
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
-import numpy as np
 
-from .compiler import Compiled, helper, jit, routine
-from .memory import fetch_add, pointer_into
-from .tasks import address_of, call_at, make_task
+from .compiler import Compiled, jit, routine
+from .native import call_at, make_task, raise_if_any
+from .team import NO_TEAM, team
 
 # Work is measured in rough nanoseconds on one core.
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
@@ -25,14 +23,12 @@ SLICE_WORK = 50_000_000  # Python regains control, and sees Ctrl-C, after this m
 MAX_SLICE_WORK = 1_000_000_000  # even at the worst, unless that leaves a thread less than MIN_SLICE_WORK
 MIN_SLICE_WORK = 2_000_000
 CHUNKS_PER_THREAD = 8  # enough to even out unequal items and busy cores
-COUNTER_SPACING = 8  # int64s in a cache line
 
-# Numba's workqueue layer aborts when two threads enter it, and GNU OpenMP kills a forked child that does.
-# So one thread at a time holds this lock, the others work alone, and a child finds it taken for good.
-_thread_pool = threading.Lock()
+# One call at a time has the team, and the others work alone. A forked child, which has none of the team's
+# threads, finds it taken for good.
+_team_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
-
+    os.register_at_fork(after_in_child=lambda: _team_lock.acquire(blocking=False))
 
 _alone = contextvars.ContextVar("alone", default=False)
 
@@ -52,88 +48,33 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-@helper
-def _claim_chunks(
-    task: int, shared: int, start: int, stop: int, thread: int, chunks: int, claimed: Any
-) -> int:
-    """Run chunks until none is left, and return how many failed.
-
-    A thread works through its own share before it helps the others. So from kernel to kernel it mostly gets
-    the same rows, which its core's cache still holds.
-    """
-    size, threads, failures = stop - start, len(claimed), 0
-    for turn in range(threads):
-        owner = (thread + turn) % threads
-        counter = pointer_into(claimed, owner * COUNTER_SPACING)
-        chunk = fetch_add(counter, 1)
-        while chunk < chunks * (owner + 1) // threads:
-            failures += call_at(
-                task, (shared, start + size * chunk // chunks, start + size * (chunk + 1) // chunks)
-            )
-            chunk = fetch_add(counter, 1)
-    return failures
-
-
-def _drive(task: int, shared: int, start: int, stop: int, threads: int, chunks: int) -> int:
-    claimed = np.empty((threads, COUNTER_SPACING), np.int64)
-    for owner in range(threads):
-        claimed[owner, 0] = chunks * owner // threads
-    failures = 0
-    for thread in numba.prange(threads):
-        failures += _claim_chunks(task, shared, start, stop, np.int64(thread), chunks, claimed)
-    if failures:
-        raise MemoryError
-    return 0
-
-
-_driver = jit(_drive, parallel=True)
-
-
-@functools.cache
-def _start_threads() -> int:
-    """Start Numba's pool, and return the driver's address. Other libraries' settings are restored."""
-    torch = sys.modules.get("torch")  # which shares OpenMP, and so its thread count, with Numba
-    torch_threads = torch.get_num_threads() if torch else None
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    numba.get_num_threads()
-    multiprocessing.set_start_method(start_method, force=True)
-    if torch and torch.get_num_threads() != torch_threads:
-        torch.set_num_threads(torch_threads)
-    return address_of(_driver, 6)
-
-
 def _make_launcher(function: Callable[..., None]) -> Compiled:
     body = routine(function)
 
-    def launch(start: int, stop: int, driver: int, threads: int, chunks: int, arguments: Any) -> None:
+    def launch(
+        start: int, stop: int, driver: int, board: int, threads: int, chunks: int, arguments: Any
+    ) -> None:
         task, shared = make_task(body, arguments)
-        if (
-            call_at(driver, (task, shared, start, stop, threads, chunks))
-            if driver
-            else call_at(task, (shared, start, stop))
-        ):
-            raise MemoryError("a kernel could not allocate its scratch memory")
+        if driver:
+            raise_if_any(call_at(driver, (board, task, shared, start, stop, threads, chunks)))
+        else:
+            raise_if_any(call_at(task, (shared, start, stop)))
 
-    # The name keeps each launcher's symbols and cache entries apart from the others'.
-    launch.__module__, launch.__qualname__ = function.__module__, f"{function.__qualname__}_launch"
+    launch.__module__, launch.__qualname__ = function.__module__, function.__code__.co_qualname
     return jit(launch)
 
 
 def _run_slice(launch: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
-    # A worker process shares the cores with its siblings, and may have been forked before our import.
-    if (
-        _alone.get()
-        or multiprocessing.parent_process() is not None
-        or not _thread_pool.acquire(blocking=False)
-    ):
-        launch(start, stop, 0, 1, 1, arguments)
+    work = (stop - start) * cost
+    chunks = int(min(thread_count() * CHUNKS_PER_THREAD, work / MIN_CHUNK_WORK, stop - start))
+    shares_cores = _alone.get() or multiprocessing.parent_process() is not None
+    if chunks < 2 or thread_count() == 1 or shares_cores or not _team_lock.acquire(blocking=False):
+        launch(start, stop, *NO_TEAM, arguments)
         return
     try:
-        driver, threads, count = _start_threads(), numba.get_num_threads(), stop - start
-        chunks = min(threads * CHUNKS_PER_THREAD, int(count * cost / MIN_CHUNK_WORK), count)
-        launch(start, stop, driver if min(threads, chunks) > 1 else 0, threads, chunks, arguments)
+        team().run(launch, range(start, stop), chunks, work, arguments)
     finally:
-        _thread_pool.release()
+        _team_lock.release()
 
 
 def kernel(function: Callable[..., None]) -> Compiled:
@@ -148,7 +89,7 @@ def kernel(function: Callable[..., None]) -> Compiled:
     @functools.wraps(function)
     def run(count: int, *arguments: Any, cost: float, worst_cost: float = 0) -> None:
         if count * cost < MIN_PARALLEL_WORK and count * worst_cost < SLICE_WORK:
-            launch(0, count, 0, 1, 1, arguments)
+            launch(0, count, *NO_TEAM, arguments)
             return
         start, step = 0, SLICE_WORK / max(cost, worst_cost)
         while start < count:

@@ -8,9 +8,10 @@ import numpy as np
 from .._types import Array, HostArray
 from .memory import copy_bytes, is_index, move_bytes, prefetch, unsigned
 from .parallel import kernel
+from .recycling import LARGEST
 
 LOOK_AHEAD = 16  # rows between asking for a source row and copying it
-RECYCLED_BYTES = range(2**20, 31 * 2**20)  # larger blocks come from the system, already cleared
+RECYCLED_BYTES = range(2**20, LARGEST + 1)  # larger blocks come from the system, already cleared
 PAGE_BYTES = 4096
 _BYTE = np.dtype(np.uint8)
 

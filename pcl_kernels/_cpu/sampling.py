@@ -14,7 +14,7 @@ from .compiler import Compiled, helper, jit
 from .curve import is_finite
 from .distances import Boxes, Metric, to_boxes, to_points
 from .lanes import count_bits, largest, mask_bits, smallest, store_chosen
-from .memory import pointer_into, widened
+from .memory import pointer_into, row_of, widened
 from .parallel import kernel
 from .simd import lane_numbers, load, minimum, select, store
 from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of
@@ -101,7 +101,7 @@ def _sampler(plain: bool) -> Compiled:
         points, splits, roots, sample_splits, upcoming, samples = job
         metric = Metric(2, 3 if plain else points.shape[1], 0.0)
         tree = view_of(*arrays, metric.dimensions)
-        lists = pointer_into(queues, 0), pointer_into(queues, queues.shape[1])
+        lists = row_of(queues, 0), row_of(queues, 1)
         pointers = State(
             pointer_into(state[0], 0),
             pointer_into(state[1], 0),
@@ -122,7 +122,6 @@ def _sampler(plain: bool) -> Compiled:
         for cloud in range(start, stop):
             sample_cloud(clouds[cloud], arrays, state, job, turns, queues)
 
-    sample.__qualname__ = f"sample_{plain}"
     return kernel(sample)
 
 

@@ -127,7 +127,6 @@ def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
                 else:
                     store_some(out, position, channels - channel, row)
 
-    reduce.__qualname__ = f"reduce_{operation}_{lanes}_{batch}"
     return kernel(reduce)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._types import MAX_ROWS, Array
 from .compiler import helper, routine
 from .lanes import count_bits, integer_sum, largest, mask_bits, smallest, store_chosen
-from .memory import pointer_into, prefetch, widened
+from .memory import pointer_into, prefetch, row_of, widened
 from .simd import load, maximum, minimum, select, splat, square_root, store
 
 LANES = 8
@@ -50,11 +50,9 @@ def room_for_candidates(like: Array, count: int) -> tuple[Array, Array]:
 @helper
 def shortlist_of(room: tuple[Array, Array]) -> Shortlist:
     distances, integers = room
-    found = Neighbors(pointer_into(distances, 0), pointer_into(integers, 0))
-    nearest = Neighbors(
-        pointer_into(distances, distances.shape[1]), pointer_into(integers, integers.shape[1])
-    )
-    return Shortlist(found, nearest, pointer_into(integers, 2 * integers.shape[1]))
+    found = Neighbors(row_of(distances, 0), row_of(integers, 0))
+    nearest = Neighbors(row_of(distances, 1), row_of(integers, 1))
+    return Shortlist(found, nearest, row_of(integers, 2))
 
 
 @helper

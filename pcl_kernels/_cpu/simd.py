@@ -2,7 +2,7 @@
 
 Vectors take Python's arithmetic, bitwise and comparison operators, lane by lane. A number on the right is
 converted to the vector's type and repeated. Nothing is widened, fused or reordered, so a lane holds what
-scalar IEEE arithmetic gives. Positions count an array's elements from its start, and are not checked.
+scalar IEEE arithmetic gives. Positions count an array's elements from its start, as in ``memory``.
 """
 
 import operator
@@ -42,6 +42,9 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+_INDEX = Vector(types.intp, 1)
 
 
 def _count_lanes(lanes: Any) -> int:
@@ -223,8 +226,14 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 # ---- Loads and stores
 
 
-def _vector_address(context: Any, builder: Any, array: Any, values: Any, vector: Vector) -> Any:
-    address = element_address(context, builder, array, values[0], values[1])
+def _vector_address(
+    context: Any, builder: Any, array: Any, values: Any, vector: Vector, count: Any = None
+) -> Any:
+    """The address of a vector, or of its first ``count`` lanes."""
+    used = vector.lanes
+    if count is not None:
+        used = pick(builder, "<", _INDEX, pick(builder, ">", _INDEX, count, count.type(0)), count.type(used))
+    address = element_address(context, builder, array, values[0], values[1], used)
     return builder.bitcast(address, context.get_value_type(vector).as_pointer())
 
 
@@ -253,7 +262,7 @@ def load_some(_: Any, array: Any, position: Any, count: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, _count_lanes(lanes))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _vector_address(context, builder, array, values, vector)
+        address = _vector_address(context, builder, array, values, vector, values[2])
         return _load_first(context, builder, address, values[2], vector)
 
     return vector(array, types.intp, types.intp, lanes), emit
@@ -286,8 +295,8 @@ def load_xyz(_: Any, points: Any, first_row: Any) -> Any:
         )
         slots = [cgutils.alloca_once(builder, context.get_value_type(quad)) for _ in range(8)]
 
-        def address(row: Any) -> Any:
-            return _vector_address(context, builder, points, (array, builder.mul(row, columns)), quad)
+        def address(row: Any, count: Any = None) -> Any:
+            return _vector_address(context, builder, points, (array, builder.mul(row, columns)), quad, count)
 
         # A load of four may run into the next row, so there has to be one.
         with builder.if_else(builder.icmp_signed("<", builder.add(first, first.type(8)), rows), True) as ways:
@@ -295,15 +304,10 @@ def load_xyz(_: Any, points: Any, first_row: Any) -> Any:
                 for lane, slot in enumerate(slots):
                     builder.store(builder.load(address(builder.add(first, first.type(lane))), align=1), slot)
             with ways[1]:
+                last, three = builder.sub(rows, rows.type(1)), rows.type(3)
                 for lane, slot in enumerate(slots):
-                    row = pick(
-                        builder,
-                        "<",
-                        Vector(types.intp, 1),
-                        builder.add(first, first.type(lane)),
-                        builder.sub(rows, rows.type(1)),
-                    )
-                    builder.store(_load_first(context, builder, address(row), rows.type(3), quad), slot)
+                    row = pick(builder, "<", _INDEX, builder.add(first, first.type(lane)), last)
+                    builder.store(_load_first(context, builder, address(row, three), three, quad), slot)
         return context.make_tuple(
             builder, result, _transpose(builder, [builder.load(slot) for slot in slots])
         )
@@ -326,7 +330,7 @@ def store_some(_: Any, array: Any, position: Any, count: Any, vector: Any) -> An
     """Write the first ``count`` lanes, from ``position`` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _vector_address(context, builder, array, values, vector)
+        address = _vector_address(context, builder, array, values, vector, values[2])
         mask = _first_lanes(builder, values[2], vector.lanes)
         name = f"llvm.masked.store.{vector.llvm_suffix}.p0"
         call(builder, name, ir.VoidType(), values[3], address, _INT32(1), mask)

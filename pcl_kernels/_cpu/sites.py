@@ -10,7 +10,7 @@ import numpy as np
 from .._types import Array, HostArray
 from .compiler import helper
 from .lanes import count_bits, gather, mask_bits, store_chosen
-from .memory import pointer_into, prefetch, unsigned, widened
+from .memory import part_of, pointer_into, prefetch, row_of, unsigned, widened
 from .parallel import kernel, serial_kernel
 from .simd import convert, lane_numbers, load, store
 from .site_table import AXES, EMPTY, as_sites, cloud_from, empty_table, first_slot, hash_of, probe, site_at
@@ -107,15 +107,19 @@ def _look_up_block(
     sites: Sites, first: int, count: int, request: Any, wide: Array, narrow: Array, table: Array
 ) -> None:
     (coords, splits, footprint), cloud = request, 0  # the footprint is the stride, and then the offsets
-    origins, clouds, codes = pointer_into(wide, 3 * BLOCK), pointer_into(wide, 0), pointer_into(wide, BLOCK)
-    centres = Centres(origins, clouds, codes, pointer_into(narrow, 0), pointer_into(wide, 2 * BLOCK))
+    origins, clouds, codes = (
+        part_of(wide, 3 * BLOCK, AXES * BLOCK),
+        part_of(wide, 0, BLOCK),
+        part_of(wide, BLOCK, BLOCK),
+    )
+    centres = Centres(origins, clouds, codes, pointer_into(narrow, 0), part_of(wide, 2 * BLOCK, BLOCK))
     for index in range(count):
         origin = site_at(coords, first + index) * load(footprint, 0, AXES)
         store(origins, index * AXES, origin)
         cloud = clouds[index] = cloud_from(splits, cloud, first + index)
         centres.codes[index] = hash_of(origin, cloud)
     for k in range(len(table)):
-        rows = pointer_into(table, k * table.shape[1] + first)
+        rows = part_of(table, k * table.shape[1] + first, count)
         _look_up_offset(sites, centres, count, load(footprint, (k + 1) * AXES, AXES), rows)
 
 
@@ -151,13 +155,13 @@ def find_neighbors(
 def _invert_table(start: int, stop: int, table: Array, inverse: Array, first_k: int, k_step: int) -> None:
     pairs: Array = np.empty((2, BLOCK), np.int32)
     for k in range(start, stop):
-        own = pointer_into(inverse, (first_k + k * k_step) * inverse.shape[1])
+        own = row_of(inverse, first_k + k * k_step)
         for row in range(inverse.shape[1]):
             own[row] = EMPTY
         for first in range(0, table.shape[1], BLOCK):
             entries = pointer_into(table, k * table.shape[1] + first)
             count = min(BLOCK, table.shape[1] - first)
-            for pair in range(list_pairs(entries, count, pointer_into(pairs, 0), pointer_into(pairs, BLOCK))):
+            for pair in range(list_pairs(entries, count, row_of(pairs, 0), row_of(pairs, 1))):
                 own[pairs[0, pair]] = first + pairs[1, pair]
 
 

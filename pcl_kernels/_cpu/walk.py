@@ -8,7 +8,7 @@ from .._types import MAX_ROWS, Array
 from .compiler import helper, routine
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .lanes import count_bits, mask_bits, store_chosen
-from .memory import pointer_into, widened
+from .memory import pointer_into, row_of, widened
 from .shortlist import Bound
 from .simd import lane_numbers, load
 from .tree import FANOUT, View, boxes_from, entry_at, points_from
@@ -38,15 +38,15 @@ def room_to_walk(coordinates: Array, depth: int, nearby: int) -> tuple[Array, Ar
         np.empty(height, np.int32),
         np.empty(height, real),
         np.empty((2, width), np.int32),
-        np.zeros((2, len(coordinates), width), real),
+        np.zeros((2, len(coordinates) * width), real),
     )
 
 
 @helper
 def walker_of(tree: View, metric: Metric, room: tuple[Array, Array, Array, Array]) -> Walker:
     stack, distances, entries, boxes = room
-    nearby_boxes = Boxes(pointer_into(boxes, 0), pointer_into(boxes, boxes.size // 2), boxes.shape[2])
-    nearby, hits = pointer_into(entries, 0), pointer_into(entries, entries.shape[1])
+    nearby_boxes = Boxes(row_of(boxes, 0), row_of(boxes, 1), entries.shape[1])
+    nearby, hits = row_of(entries, 0), row_of(entries, 1)
     return Walker(
         tree, metric, pointer_into(stack, 0), pointer_into(distances, 0), nearby, nearby_boxes, hits
     )

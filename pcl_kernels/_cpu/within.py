@@ -145,7 +145,6 @@ def _gatherer(plain: bool) -> Compiled:
             results,
         )
 
-    gather.__qualname__ = f"gather_{plain}"
     return kernel(gather)
 
 

@@ -28,7 +28,7 @@ def define_doctor(parser: argparse.ArgumentParser) -> None:
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
-    from .._cpu import compiler
+    from .._cpu.cache import cache_folder
 
     _show("pcl-kernels", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
     for name in PACKAGES:
@@ -36,7 +36,7 @@ def _doctor(arguments: argparse.Namespace) -> int:
     _show("CPU", _processor())
     gpu, usable = _gpu()
     _show("GPU", gpu)
-    folder = compiler.cache_folder()
+    folder = cache_folder()
     if arguments.compile:
         if folder is None:
             raise OSError("no folder can hold compiled kernels; set NUMBA_CACHE_DIR to a writable one")
@@ -44,7 +44,7 @@ def _doctor(arguments: argparse.Namespace) -> int:
     if folder is None:
         _show("cache", "none is writable, so each process compiles again. Fix: set NUMBA_CACHE_DIR")
     else:
-        _show("cache", f"{folder}, with {counted(compiler.count_cached(folder), 'compiled kernel')}")
+        _show("cache", f"{folder}, with {counted(len(list(folder.glob('*.nbc'))), 'compiled kernel')}")
     return 0
 
 

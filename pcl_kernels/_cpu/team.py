@@ -1,0 +1,103 @@
+"""Who runs a kernel's chunks: Numba's threads while the machine is quiet, and otherwise our own workers.
+
+Numba's threads spin between calls, and PyTorch shares them, so on free cores they start soonest. But each call
+waits for every one of them, which takes milliseconds if one has lost its core. After such a stall the workers
+take over for a while.
+"""
+
+import contextlib
+import functools
+import multiprocessing
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from .board import EXCEPTION, LATECOMERS, job_on, new_board, post, run_chunks
+from .compiler import Compiled, jit
+from .native import address_of, raise_if_any
+from .workers import start_workers
+
+# In nanoseconds.
+STALL = 1_000_000  # longer than waking a thread takes, and shorter than another program's turn on a core
+RESPITE_PER_STALL = 100  # so trying Numba's threads again costs a busy machine about a hundredth of its time
+LONGEST_RESPITE = 2_000_000_000
+MIN_WAKING_WORK = 100_000  # below this, waking the workers costs what they save
+
+NO_TEAM = 0, 0, 1, 1  # a launcher's driver, board, threads and chunks, to run on the calling thread
+_FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags of a process
+
+
+def _drive(board: int, task: int, shared: int, start: int, stop: int, threads: int, chunks: int) -> int:
+    post(board, task, shared, start, stop, threads, chunks)
+    for thread in numba.prange(threads):
+        run_chunks(board, np.int64(thread))
+    raise_if_any(job_on(board)[EXCEPTION])
+    return 0
+
+
+_numba_driver = jit(_drive, parallel=True)
+
+
+def _start_numbas_threads() -> None:
+    """Starting them fixes the way that processes start, and sets OpenMP's thread count, which is PyTorch's too.
+
+    The first is undone. The second holds for one thread, so a thread that then ends does the starting.
+    """
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    with contextlib.suppress(RuntimeError), ThreadPoolExecutor(1) as starter:  # none starts as Python exits
+        starter.submit(numba.get_num_threads).result()
+    numba.get_num_threads()
+    multiprocessing.set_start_method(start_method, force=True)
+
+
+def _is_forked() -> bool:
+    """Whether this process is a fork, even one from before our import. Only Linux has need to know."""
+    try:
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+
+
+class Team:
+    """The threads of this process. One call at a time may use them."""
+
+    def __init__(self) -> None:
+        _start_numbas_threads()
+        # The workqueue layer aborts if another thread is in a parallel function of the user's. GNU OpenMP
+        # hangs in a child, if any library used it in the parent.
+        is_safe = numba.threading_layer() != "workqueue" and not _is_forked()
+        self._numba_driver = address_of(_numba_driver) if is_safe else 0
+        self._board = new_board(numba.config.NUMBA_NUM_THREADS)
+        self._board_address = self._board.ctypes.data
+        self._workers_driver = start_workers(self._board)
+        self.busy_until: float = 0 if is_safe else np.inf  # by perf_counter_ns
+
+    def run(self, launch: Compiled, span: range, chunks: int, work: float, arguments: Any) -> None:
+        """Launch a kernel on some items, whose ``work`` is in rough nanoseconds, in up to so many chunks."""
+        threads, began = min(numba.get_num_threads(), chunks), time.perf_counter_ns()
+        is_busy = began < self.busy_until
+        sharing = self._board_address, threads, chunks
+        if threads < 2 or (is_busy and work < MIN_WAKING_WORK):
+            launch(span.start, span.stop, *NO_TEAM, arguments)
+        elif is_busy:
+            launch(span.start, span.stop, self._workers_driver, *sharing, arguments)
+        else:
+            cpu_began = time.thread_time_ns()
+            launch(span.start, span.stop, self._numba_driver, *sharing, arguments)
+            elapsed = time.perf_counter_ns() - began
+            if elapsed > STALL:
+                self._look_for_stall(elapsed, time.thread_time_ns() - cpu_began)
+
+    def _look_for_stall(self, elapsed: int, on_cpu: int) -> None:
+        """A stall shows as a thread that came too late for any chunk, or as time that the caller did not run."""
+        lost = elapsed if self._board.item(LATECOMERS) else elapsed - on_cpu
+        if lost > STALL:
+            self.busy_until = time.perf_counter_ns() + min(lost * RESPITE_PER_STALL, LONGEST_RESPITE)
+
+
+team = functools.cache(Team)
