@@ -20,10 +20,15 @@ __global__ void __launch_bounds__(BLOCK, 3)
   nearest.finish(search.take_root);
 }
 
+// With `pairs`, queries add their counts to it, and give 0 once it has passed `most_pairs`. Only large counts are
+// added: the small ones are quick to finish, and would all contend for one address.
 template <class Real, bool PLAIN>
-__global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, int* counts) {
+__global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, i64 most_pairs,
+                             u64* pairs, int* counts) {
+  constexpr int LARGE_COUNT = 256;
   const Query<Real, PLAIN> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
+  if (pairs && __ballot_sync(ALL_LANES, peek(pairs) > u64(most_pairs))) cap = 0;
   const i64 first_slot = tree.leaf_splits[query.cloud] * WARP;
   const i64 end_slot = first_slot + tree.sizes[query.cloud];
   u32 skipped = 0;  // this lane's share of the points in whole entries
@@ -41,7 +46,9 @@ __global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search,
     for (int step = 1; step < WARP; step *= 2) skipped += __shfl_xor_sync(ALL_LANES, skipped, step);
     count += skipped, skipped = 0;
   }
-  if (lane_number() == 0) counts[query.row] = min(count, cap);
+  if (lane_number() != 0) return;
+  counts[query.row] = count = min(count, cap);
+  if (pairs && count >= LARGE_COUNT) atomicAdd(pairs, u64(count));
 }
 
 template <class Real, bool PLAIN>

@@ -65,18 +65,19 @@ __device__ inline double sign_towards(Triple normal, Triple point, Triple viewpo
 }
 
 template <class Real>
-__global__ void find_axes(const Real* __restrict__ points, const int* __restrict__ neighbors, i64 queries,
-                          i64 k, const int* __restrict__ rows, Triple viewpoint, Real* eigenvalues,
-                          Real* normals) {
+__global__ void find_axes(const Real* __restrict__ points, const int* __restrict__ neighbors,
+                          const i64* __restrict__ row_splits, i64 queries, const int* __restrict__ rows,
+                          Triple viewpoint, Real* eigenvalues, Real* normals) {
   const i64 query = thread_number();
   if (query >= queries) return;
-  neighbors += query * k;
+  const i64 length = row_splits[query + 1] - row_splits[query];
+  neighbors += row_splits[query];
   if (neighbors[0] < 0) return;  // a missing point, or an unused slot
 
-  const Triple centre = point_at(points, neighbors[0]);
+  const Triple centre = point_at(points, rows[query]);
   Triple sums = {}, squares = {}, products = {};
-  i64 count = 1;
-  for (; count < k && neighbors[count] >= 0; ++count) {
+  i64 count = 0;
+  for (; count < length && neighbors[count] >= 0; ++count) {
     const Triple gap = point_at(points, neighbors[count]) - centre;
     sums = sums + gap, squares = squares + gap * gap, products = products + gap.cross_terms();
   }

@@ -89,7 +89,7 @@ def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
         return np.array([integer(name, value, minimum=0)], np.int64).repeat(clouds)
     array = integers(backend_for(), name, to_host(name, value))
     if array.shape != (clouds,):
-        raise ValueError(f"{name} must be an integer, or {clouds} of them, one per cloud, not {array.shape}")
+        raise ValueError(f"{name} must be an integer or have shape ({clouds},), one per cloud, not {array.shape}")
     in_range(backend_for(), name, array, 0, MAX_ROWS)
     return array.astype(np.int64)
 
@@ -100,8 +100,8 @@ def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
     return tuple(integer(name, size) for size in sizes)
 
 
-def rows(backend: Backend, name: str, value: Array, *, count: int | None = None) -> Array:
-    """A contiguous array of real numbers or booleans, one row per item, and ``count`` rows if given."""
+def rows(backend: Backend, name: str, value: Array, *, count: int | None = None, per: str = "") -> Array:
+    """A contiguous array of real numbers or booleans, one row ``per`` item, and ``count`` rows if given."""
     array = backend.take(name, value)
     if array.dtype.kind == "O" and array.ndim == 0:
         hint = f"; pass {name}.xyz or {name}.array(...)" if hasattr(value, "xyz") else ""
@@ -113,7 +113,8 @@ def rows(backend: Backend, name: str, value: Array, *, count: int | None = None)
     if len(array) > MAX_ROWS:
         raise ValueError(f"{name} has {len(array):,} rows; the limit is {MAX_ROWS:,}")
     if count is not None and len(array) != count:
-        raise ValueError(f"{name} must have {count} rows, not {len(array)}")
+        reason = f", one per {per}" if per else ""
+        raise ValueError(f"{name} must have {count} rows{reason}, not {len(array)}")
     return backend.kernels.contiguous(array)
 
 

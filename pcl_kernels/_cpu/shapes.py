@@ -6,7 +6,7 @@ import numpy as np
 
 from .._types import JACOBI_SWEEPS, NORMAL_BITS, Array, HostArray
 from .compiler import helper
-from .lanes import gather
+from .lanes import gather, largest, smallest
 from .memory import pointer_into
 from .parallel import kernel
 from .simd import absolute, convert, lane_numbers, minimum, multiply_add, select, splat, square_root, store
@@ -29,6 +29,15 @@ class Axis(NamedTuple):
     direction: Triple
 
 
+class Neighborhoods(NamedTuple):
+    """Of a vector of points."""
+
+    own: Any  # their rows
+    neighbors: Any
+    first: Any  # the range of each one's
+    end: Any
+
+
 @helper
 def _points_at(points: Any, rows: Any) -> Triple:
     first = convert(rows, np.int64) * 3
@@ -40,13 +49,17 @@ def _points_at(points: Any, rows: Any) -> Triple:
 
 
 @helper
-def _covariance(points: Any, neighbors: Any, firsts: Any, k: int) -> tuple[Triple, Triple, Any]:
+def _covariance(points: Any, lists: Neighborhoods) -> tuple[Triple, Triple, Any]:
     """The variances, the covariances (yz, zx, xy) and the count, from sums taken about the point itself."""
-    own = gather(neighbors, firsts)
+    own, last, shortest = lists.own, lists.end - 1, smallest(lists.end - lists.first)
     centre, zero = _points_at(points, own), splat(0.0, LANES)
     count = x = y = z = xx = yy = zz = yz = zx = xy = zero
-    for place in range(k):
-        rows = gather(pointer_into(neighbors, place), firsts)
+    for place in range(largest(lists.end - lists.first)):
+        if place < shortest:  # each lane's address is then the last one's plus 1, with no vector to take apart
+            rows = gather(pointer_into(lists.neighbors, place), lists.first)
+        else:
+            position = lists.first + place
+            rows = select(position <= last, gather(lists.neighbors, minimum(position, last)), -1)
         other = _points_at(points, select(rows >= 0, rows, own))
         dx, dy, dz = other.x - centre.x, other.y - centre.y, other.z - centre.z
         count, x, y, z = select(rows >= 0, count + 1, count), x + dx, y + dy, z + dz
@@ -126,9 +139,9 @@ def _sign_towards(normal: Triple, point: Triple, viewpoint: HostArray) -> Any:
 
 
 @helper
-def _solve(points: Any, neighbors: Any, firsts: Any, k: int, viewpoint: HostArray, results: Array) -> None:
+def _solve(points: Any, lists: Neighborhoods, viewpoint: HostArray, results: Array) -> None:
     """Write the eigenvalues and then the normal, a vector for each of their components."""
-    variances, couplings, count = _covariance(points, neighbors, firsts, k)
+    variances, couplings, count = _covariance(points, lists)
     trace = select(count >= 3, variances.x + variances.y + variances.z, np.nan)
     widest, middle, thinnest = _diagonalise(variances, couplings, splat(1.0, LANES) / trace)
     widest, middle = _in_order(widest, middle)
@@ -138,21 +151,30 @@ def _solve(points: Any, neighbors: Any, firsts: Any, k: int, viewpoint: HostArra
         store(results, place * LANES, select(axis.variance > 0, axis.variance, 0) * trace)
     x, y, z = thinnest.direction
     normal = Triple(_without_noise(x), _without_noise(y), _without_noise(z))
-    sign = _sign_towards(normal, _points_at(points, gather(neighbors, firsts)), viewpoint)
+    sign = _sign_towards(normal, _points_at(points, lists.own), viewpoint)
     for place, component in enumerate(normal):
         store(results, (3 + place) * LANES, select(trace > 0, component * sign + 0, np.nan))
 
 
 @kernel
 def _find_axes(
-    start: int, stop: int, points: Array, neighbors: Array, rows: Array, viewpoint: HostArray, out: Any
+    start: int,
+    stop: int,
+    points: Array,
+    neighbors: Array,
+    row_splits: Array,
+    rows: Array,
+    viewpoint: HostArray,
+    eigenvalues: Array,
+    normals: Array,
 ) -> None:
     results: Array = np.empty((6, LANES))
-    k, (eigenvalues, normals) = neighbors.shape[1], out
     for first in range(start * LANES, stop * LANES, LANES):
         used = min(LANES, len(rows) - first)
-        firsts = convert(minimum(lane_numbers(LANES), splat(np.int32(used - 1), LANES)), np.int64) * k
-        _solve(pointer_into(points, 0), pointer_into(neighbors, first * k), firsts, k, viewpoint, results)
+        queries = minimum(lane_numbers(LANES), splat(np.int32(used - 1), LANES)) + first
+        begin, end = convert(gather(row_splits, queries), np.int32), convert(gather(row_splits, queries + 1), np.int32)
+        lists = Neighborhoods(gather(rows, queries), pointer_into(neighbors, 0), begin, end)
+        _solve(pointer_into(points, 0), lists, viewpoint, results)
         for lane in range(used):
             for axis in range(3):
                 eigenvalues[rows[first + lane], axis] = results[axis, lane]
@@ -160,12 +182,13 @@ def _find_axes(
 
 
 def find_axes(
-    points: Array, neighbors: Array, rows: Array, viewpoint: HostArray, eigenvalues: Array, normals: Array
+    points: Array, neighbors: Array, row_splits: Array, rows: Array, viewpoint: HostArray, eigenvalues: Array, normals: Array
 ) -> None:
-    """Fill ``rows`` of two (N, 3) arrays from the covariance of each one's (k,) neighbours, nearest first.
+    """Fill ``rows`` of two (N, 3) arrays from the covariance of each one's segment of ``neighbors``.
 
-    The eigenvalues descend, and are NaN for fewer than three neighbours. The normal is then NaN too, as it is
-    where they all coincide. It faces the three float64s of ``viewpoint``, or up if that is empty.
+    No segment is empty, and any -1 comes at the end of its own. The eigenvalues descend, and are NaN for fewer
+    than three neighbours. The normal is then NaN too, as it is where they all coincide. It faces the three
+    float64s of ``viewpoint``, or up if that is empty.
     """
-    cost = LANES * (40 + 2 * neighbors.shape[1])
-    _find_axes(-(-len(rows) // LANES), points, neighbors, rows, viewpoint, (eigenvalues, normals), cost=cost)
+    cost = LANES * (40 + 2 * len(neighbors) / len(rows))
+    _find_axes(-(-len(rows) // LANES), points, neighbors, row_splits, rows, viewpoint, eigenvalues, normals, cost=cost)

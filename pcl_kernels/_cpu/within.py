@@ -13,7 +13,7 @@ from .._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from .compiler import Compiled, helper, jit
 from .distances import Boxes, metric_of, to_boxes, to_points
 from .lanes import count_bits, mask_bits, store_chosen
-from .memory import pointer_into, widened
+from .memory import fetch_add, peek, pointer_into, widened
 from .parallel import kernel
 from .rows import empty_for_scatter
 from .shortlist import Bound, Neighbors, collect, prefetch_row, room_for_candidates, shortlist_of, write_row
@@ -36,6 +36,7 @@ from .walk import (
 # Queries that are close together, for the radius, will each find a good part of the pool, which may be large.
 POOL_SIZE, SPREAD_POOL_SIZE = 4096, 768
 POOL_ROOM = POOL_SIZE + 3 * LEAF_SIZE
+PAIRS_PER_CHARGE = 2**20  # that a thread counts before it tells the others
 
 
 class Pool(NamedTuple):
@@ -107,13 +108,16 @@ def _from_tree(
 def _gatherer(plain: bool) -> Compiled:
     @helper
     def gather_leaves(start: int, stop: int, trees: Any, request: Any, rooms: Any, results: Any) -> None:
-        (arrays, roots, query_arrays, leaves), (search, cap, row_splits) = trees, request
+        (arrays, roots, query_arrays, leaves), (search, cap, row_splits, allowance) = trees, request
         metric, limit = metric_of(search, len(arrays[0]), plain), search.limit
         walker = walker_of(view_of(*arrays, metric.dimensions), metric, rooms[0])
         queries, found = view_of(*query_arrays, metric.dimensions), shortlist_of(rooms[1]).found
         pool, keep = Pool(pointer_into(rooms[2], 0), pointer_into(rooms[3], 0)), len(row_splits) > 0
         out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
+        pairs_left, uncharged = pointer_into(allowance, 0), 0
         for number in range(start, stop):
+            if peek(pairs_left) < 0:
+                break
             entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
             leaf, box = entry_at(queries, entry), boxes_from(queries, entry)
             most = POOL_SIZE if is_narrow(queries, metric, entry, 4 * limit) else SPREAD_POOL_SIZE
@@ -130,10 +134,14 @@ def _gatherer(plain: bool) -> Compiled:
                     write_row(found, count, search.take_root, out, first, end)
                 else:
                     out.rows[row] = min(count, cap)
+                    uncharged += min(count, cap)
+            if uncharged > PAIRS_PER_CHARGE or number == stop - 1:
+                fetch_add(pairs_left, -uncharged)
+                uncharged = 0
 
     def gather(start: int, stop: int, trees: Any, depth: int, request: Any, results: Any) -> None:
         """With ``row_splits``, list up to ``cap`` points a query. Without, write counts in place of rows."""
-        coordinates, (_, cap, row_splits) = trees[0][0], request
+        coordinates, (_, cap, row_splits, _) = trees[0][0], request
         candidates = room_for_candidates(coordinates, cap if len(row_splits) else 0)
         pool = np.empty((len(coordinates), POOL_ROOM), coordinates.dtype), np.empty(POOL_ROOM, np.int32)
         gather_leaves(
@@ -148,11 +156,12 @@ def _gatherer(plain: bool) -> Compiled:
     return kernel(gather)
 
 
-def _run(tree: Tree, queries: Tree, search: Search, cap: int, row_splits: Array, results: Any) -> None:
+def _run(tree: Tree, queries: Tree, search: Search, cap: int, row_splits: Array, results: Any, most_pairs: int | None = None) -> None:
+    request = search, cap, row_splits, np.array([most_pairs or MAX_ROWS**2], np.int64)
     leaves, trees = len(queries.leaves), (tree[:4], tree.roots, queries[:4], queries.leaves)
     cost = LEAF_SIZE * 50 + len(results[0]) / max(leaves, 1) * 2
     _gatherer(search.is_plain(len(tree.coordinates)))(
-        leaves, trees, tree.depth, (search, cap, row_splits), results, cost=cost, worst_cost=worst_cost(tree)
+        leaves, trees, tree.depth, request, results, cost=cost, worst_cost=worst_cost(tree)
     )
 
 
@@ -171,14 +180,17 @@ def _settle_crowds(arrays: Any, search: Search, cap: int, counts: Array, settled
                 counts[tree.rows[position]] = cap
 
 
-def count_within(tree: Tree, queries: Tree, search: Search, cap: int) -> Array:
-    """The int32 number of points within ``search.limit`` of each query, or ``cap`` if that is less."""
+def count_within(tree: Tree, queries: Tree, search: Search, cap: int, most_pairs: int | None = None) -> Array:
+    """The int32 number of points within ``search.limit`` of each query, or ``cap`` if that is less.
+
+    Once the counts add up to more than ``most_pairs``, the rest may be left at 0.
+    """
     counts = np.zeros(len(queries.rows) - LEAF_SIZE, np.int32)
     if queries is tree and cap < len(counts) and tree.depth > 1:
         settled = np.zeros(len(tree.entries), bool)
         _settle_crowds(tree[:4], search, cap, counts, settled)
         queries = tree._replace(leaves=tree.leaves[~settled[tree.leaves[:, 0]]])
-    _run(tree, queries, search, cap, np.empty(0, np.int64), (np.empty(0, tree.coordinates.dtype), counts))
+    _run(tree, queries, search, cap, np.empty(0, np.int64), (np.empty(0, tree.coordinates.dtype), counts), most_pairs)
     return counts
 
 

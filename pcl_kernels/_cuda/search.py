@@ -47,9 +47,11 @@ def find_nearest(
     return results
 
 
-def count_within(tree: Tree, queries: Tree, search: Search, cap: int) -> Array:
+def count_within(tree: Tree, queries: Tree, search: Search, cap: int, most_pairs: int | None = None) -> Array:
     counts = cupy.empty(queries.total_rows, np.int32)
-    _run(_count_within, tree, queries, search, cap, counts)
+    may_pass = most_pairs is not None and len(counts) * min(cap, tree.total_rows) > most_pairs
+    pairs = cupy.zeros(1, np.uint64) if may_pass else None
+    _run(_count_within, tree, queries, search, cap, most_pairs or 0, pairs, counts)
     return counts
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for, to_host
 from .._types import MAX_ROWS, Array, HostArray, Spread
+from ._reduce import reduce_rows
 
 MAX_OFFSETS = 2**16
 MAX_STRIDE = 2**15  # so that the remainders along four axes fit in one int64
@@ -88,6 +89,26 @@ def readers(footprint: Footprint, shape: tuple[int, ...] | None) -> Spread:
 def children(footprint: Footprint) -> Spread:
     """From a site to each that it reads, as an output."""
     return _spread(1, 1, footprint.stride, footprint.offsets)
+
+
+def check_within_grid(backend: Backend, coords: Array, footprint: Footprint, shape: tuple[int, ...]) -> None:
+    """Refuse sites that miss the outputs' grid by more than its size, or that fit it only in another axis order."""
+    xp, whole = backend.xp, backend.xp.asarray(np.array([0, len(coords)]))
+    extremes = [reduce_rows(backend, coords, None, whole, extreme) for extreme in ("min", "max")]
+    low, high = to_host("coords", xp.concatenate(extremes))
+    # The inputs' grid may run on for most of a stride past the last site that an output reads.
+    first = np.minimum(footprint.offsets.min(axis=0), 0)
+    end = footprint.stride * shape + np.maximum(footprint.offsets.max(axis=0), 0)
+    miss = np.maximum(first - low, high + 1 - end)
+    fits_reordered = (low >= first).all() and (np.sort(high) < np.sort(end)).all()
+    wrong = miss > (0 if fits_reordered else end - first)
+    if wrong.any():
+        axis = wrong.argmax()
+        raise ValueError(
+            f"coords run from {low[axis]} to {high[axis]} on axis {axis}, but out_shape {shape} reads only from "
+            f"{first[axis]} to {end[axis] - 1} there: give both in one axis order, such as x, y, z and not z, y, x, "
+            "or crop coords first"
+        )
 
 
 def _check_reach(backend: Backend, coords: Array, spread: Spread) -> None:

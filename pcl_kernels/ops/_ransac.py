@@ -1,12 +1,12 @@
 """RANSAC for a plane. The host chooses planes from a sample, and the backend counts their inliers."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from .._dispatch import Backend, to_host
 from .._types import NORMAL_BITS, Array, HostArray
+from ._surface import Scatter, heights_above, scatter_of, surface_near
 from .voxels import take_rows
 
 SAMPLE = 4096  # points that every trial is scored on; a score is then right to about 1% of the cloud
@@ -19,14 +19,8 @@ STEPS = 24  # changes tried on a plane in each round of improving it
 # floor would rise as far as it could, to take in the foot of every wall.
 PULL = 0.05
 SIGNIFICANT = 3  # standard deviations
-
-
-class Scatter(NamedTuple):
-    """Of the sampled points near a plane."""
-
-    centre: HostArray
-    variances: HostArray  # thinnest first
-    axes: HostArray  # as columns
+TIGHT_TRIALS, VERY_NEAR = 128, 0.2  # in looking for a surface; a share of the `distance`
+THINNEST = 1e-12  # a variance below this share of the widest is rounding error
 
 
 class Trials:
@@ -41,7 +35,7 @@ class Trials:
         sample = to_host("points", self._sample)[:, :3]
         few = np.sort(sample[:: len(sample) // 9 + 1], axis=0)
         self._origin = few[len(few) // 2]  # a median, so that no far outlier becomes the origin
-        self.sample = sample - self._origin.astype(float)
+        self.sample = np.stack([sample[:, axis] - np.float64(self._origin[axis]) for axis in range(3)], axis=1)
 
     def draw(self, count: int) -> HostArray:
         """Triples of distinct points of the sample."""
@@ -59,7 +53,7 @@ class Trials:
         rounding = np.finfo(self._points.dtype).eps * (
             abs(self._origin).max() + abs(triples[0].T).max(axis=0) + lengths
         )
-        normals /= np.where(areas > rounding * lengths, areas, np.nan)
+        normals /= np.where((rounding * lengths < areas) & (areas < np.inf), areas, np.nan)
         return np.stack([*normals, -(normals * triples[0].T).sum(axis=0)], axis=1)
 
     def widest_triple(self) -> HostArray:
@@ -69,10 +63,10 @@ class Trials:
         aside = xyz[np.argmax(abs(np.cross(xyz - xyz[0], far - xyz[0])).max(axis=1))]
         return np.array([xyz[0], far, aside])[:, None]
 
-    def count(self, planes: HostArray, sampled: bool = False) -> HostArray:
+    def count(self, planes: HostArray, sampled: bool = False, share: float = 1) -> HostArray:
         points = self._sample if sampled else self._points
         return self._kernels.count_near_planes(
-            points, self._origin, planes.astype(points.dtype), self.distance
+            points, self._origin, planes.astype(points.dtype), self.distance * share
         )
 
     def place(self, plane: HostArray) -> tuple[HostArray, Array]:
@@ -113,14 +107,11 @@ def _best_trial(trials: Trials, iterations: int) -> tuple[HostArray, int]:
     return best, most
 
 
-def _scatter(trials: Trials, plane: HostArray) -> Scatter | None:
-    near = trials.sample[abs(trials.sample @ plane[:3] + plane[3]) <= trials.distance].T.copy()
-    if near.shape[1] < 3:
-        return None
-    centre = near.mean(axis=1)
-    near -= centre[:, None]
-    covariance = np.einsum("in,jn->ij", near, near) / near.shape[1]  # BLAS might sum by its number of threads
-    return Scatter(centre, *np.linalg.eigh(covariance)) if np.isfinite(covariance).all() else None
+def _tightest(trials: Trials, inliers: HostArray, scatter: Scatter) -> HostArray:
+    """Of planes through some inliers, the one with the most points very near it."""
+    triples = inliers.take((trials.rng.random((3, TIGHT_TRIALS)) * len(inliers)).astype(np.intp), axis=0)
+    planes = np.vstack([scatter.plane, trials.planes_through(triples)])
+    return planes[trials.count(planes, sampled=True, share=VERY_NEAR).argmax()]
 
 
 def _climb(trials: Trials, plane: HostArray, scatter: Scatter) -> HostArray:
@@ -129,11 +120,15 @@ def _climb(trials: Trials, plane: HostArray, scatter: Scatter) -> HostArray:
     tilts = (axes[:, 1:] / np.sqrt(variances[1:] + trials.distance**2)).T
     moves = np.vstack([np.column_stack([tilts, -tilts @ centre]), (0, 0, 0, 1)]) * trials.distance
     rounds = max(int(4 * math.log10(trials.size)) - 11, 1)  # more points can tell finer steps apart
-    for climb in range(rounds):
-        planes = np.vstack([plane, plane + trials.rng.normal(0, 0.3 * 0.7**climb, (STEPS, 3)) @ moves])
-        planes /= np.linalg.norm(planes[:, :3], axis=1, keepdims=True)
+    sizes = 0.3 * 0.7 ** np.arange(rounds)[:, None, None]
+    all_steps = trials.rng.normal(size=(rounds, 1 + STEPS, 3)) * sizes @ moves
+    all_steps[:, 0] = 0
+    for steps in all_steps:
+        planes = plane + steps
+        planes /= np.sqrt(np.square(planes[:, :3]) @ (1.0, 1.0, 1.0))[:, None]
         mean_squares = (planes[:, :3] @ axes) ** 2 @ variances + (planes[:, :3] @ centre + planes[:, 3]) ** 2
-        plane = planes[np.argmax(trials.count(planes) * (1 - PULL * mean_squares / trials.distance**2))]
+        scores = trials.count(planes) * (1 - PULL * mean_squares / trials.distance**2)
+        plane = planes[np.fmax(scores, 0).argmax()]  # a distance of 0 or inf makes NaNs
     return plane
 
 
@@ -144,10 +139,14 @@ def best_plane(trials: Trials, iterations: int) -> tuple[HostArray, Array] | Non
         (plane,) = trials.planes_through(trials.widest_triple())
     if not np.isfinite(plane).all():
         return None
-    if (scatter := _scatter(trials, plane)) is None:
-        return trials.place(plane)
-    normal = scatter.axes[:, 0]
-    fitted, near_fitted = trials.place(np.append(normal, -normal @ scatter.centre))
+    inliers = trials.sample.compress(abs(heights_above(plane, trials.sample)) <= trials.distance, axis=0)
+    scatter = scatter_of(inliers)
+    if scatter is None or not scatter.variances[1] > THINNEST * scatter.variances[2]:
+        return trials.place(plane)  # the sampled inliers are on a line, and fix no plane
+    guess = _tightest(trials, inliers, scatter)
+    if (surface := surface_near(guess, plane, trials.sample, trials.distance)) is not None:
+        return trials.place(surface)
+    fitted, near_fitted = trials.place(scatter.plane)
     climbed, near_climbed = trials.place(_climb(trials, plane, scatter))
     # McNemar's test: a plane can gain a few stray points by leaning off the surface, and that is no better.
     gained = int(trials.xp.count_nonzero(near_climbed & ~near_fitted))

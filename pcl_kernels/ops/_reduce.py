@@ -44,11 +44,32 @@ def splits_of_table(backend: Backend, table: Array) -> Array:
 
 
 def _check_sums_fit(backend: Backend, sums: Array, dtype: np.dtype[Any]) -> None:
+    """For the int64 sums of narrower integers, which are exact."""
     lowest, highest, _ = backend.kernels.survey(sums.reshape(-1))
     if lowest < np.iinfo(dtype).min or highest > np.iinfo(dtype).max:
         culprit = highest if highest > np.iinfo(dtype).max else lowest
         raise ValueError(
             f"a sum of values is {culprit}, which their dtype, {dtype}, cannot hold: pass them as int64"
+        )
+
+
+def _check_wide_sums_fit(backend: Backend, values: Array, order: Array | None, row_splits: Array) -> None:
+    """For 64-bit integers. Their high and low halves are summed apart, which 2**31 rows cannot overflow."""
+    kernels, dtype = backend.kernels, values.dtype
+    lowest, highest, _ = kernels.survey(values.reshape(-1).view(np.int64))
+    rows = len(values if order is None else order)
+    if max(-lowest, highest) * rows < 2**63 and (lowest >= 0 or dtype.kind == "i"):
+        return
+    high, low = (
+        kernels.reduce_segments(half.astype(np.int64), order, row_splits, SUM)
+        for half in (values >> 32, values & 2**32 - 1)
+    )
+    lowest, highest, _ = kernels.survey((high + (low >> 32)).reshape(-1))
+    if lowest < np.iinfo(dtype).min >> 32 or highest > np.iinfo(dtype).max >> 32:
+        culprit = float(max(lowest, highest, key=abs) << 32)
+        raise ValueError(
+            f"a sum of values is about {culprit:.3g}, which their dtype, {dtype}, cannot hold: subtract an "
+            "offset from them, or pass them as float64"
         )
 
 
@@ -59,6 +80,8 @@ def reduce_rows(
     dtype = values.dtype
     widened = cast(backend, values, np.dtype(_working_dtype(dtype, reduce)))
     result = backend.kernels.reduce_segments(widened, order, row_splits, _OPERATIONS[reduce])
+    if reduce == "sum" and dtype in (np.int64, np.uint64) and values.size and result.size:
+        _check_wide_sums_fit(backend, values, order, row_splits)
     if (
         result.dtype == dtype
         or (dtype.kind != "f" and reduce == "mean")

@@ -1,7 +1,6 @@
 """The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -133,14 +132,11 @@ def nearest(
     return found[0].reshape(count, k), found[1].reshape(count, k)
 
 
-def neighborhoods(
-    backend: Backend, batch: Batch, search: Search, k: int
-) -> Iterator[tuple[Array, Array, Array]]:
-    """Some rows at a time, with the indices and distances of their nearest points. See ``split_queries``."""
-    k = min(k, int(batch.tree.sizes.max(initial=0)))
-    for queries, rows in backend.kernels.split_queries(batch.tree, k) if k else ():
-        indices, distances = backend.kernels.find_nearest(batch.tree, queries, search, k, None, len(rows) * k)
-        yield rows, indices.reshape(-1, k), distances.reshape(-1, k)
+def row_splits_of(backend: Backend, counts: Array) -> Array:
+    """The int64 offsets of segments of these lengths."""
+    row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
+    row_splits[1:] = counts
+    return backend.xp.cumsum(row_splits)
 
 
 def within(
@@ -149,17 +145,15 @@ def within(
     """The indices, row splits and distances of the points within the search's limit."""
     kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
     trees = batch.trees_for(queries)
-    counts = kernels.count_within(*trees, search, cap)
-    row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
-    row_splits[1:] = counts
-    row_splits = backend.xp.cumsum(row_splits)
+    counts = kernels.count_within(*trees, search, cap, MAX_ROWS)
+    row_splits = row_splits_of(backend, counts)
     total = int(row_splits[-1])
     # The longest list sizes the scratch memory.
     longest = total if backend.gpu is not None or not total else kernels.survey(counts).highest
 
-    remedy = f"the radius gives {total:,} pairs; lower it, or keep fewer of them with max_neighbors"
+    remedy = "lower radius, or keep fewer pairs with max_neighbors"
     if total > MAX_ROWS:
-        raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, but {remedy}")
+        raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, and this search finds more: {remedy}")
     checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)
     find = kernels.find_nearest if sort or max_neighbors is not None else kernels.list_within
     indices, distances = find(*trees, search, max(longest, 1), row_splits, total)

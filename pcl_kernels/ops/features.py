@@ -10,8 +10,12 @@ from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._repr import summarised
 from .._types import Array, HostArray
-from ._search import check_cloud, check_search, neighborhoods
+from ._neighborhoods import count_without_copies, nearest_in_parts, within_in_parts
+from ._reduce import splits_of_table
+from ._search import check_cloud, check_search
+from .voxels import take_rows
 
+DEFAULT_K = 30
 _UP = np.empty(0)  # stands for no viewpoint
 
 
@@ -58,18 +62,27 @@ def _principal_axes(
     backend: Backend, points: Array, k: Any, radius: Any, viewpoint: HostArray, splits: Array | None
 ) -> tuple[Array, Array]:
     """The eigenvalues and normals."""
-    batch, k = check_cloud(backend, points, splits), checks.integer("k", k, minimum=3)
+    batch, find_axes = check_cloud(backend, points, splits), backend.kernels.find_axes
     search = check_search(2, True, math.inf if radius is None else radius, batch.points.dtype)
     eigenvalues, normals = (backend.xp.full(batch.points.shape, np.nan, batch.points.dtype) for _ in range(2))
-    for rows, indices, _ in neighborhoods(backend, batch, search, k):
-        backend.kernels.find_axes(batch.points, indices, rows, viewpoint, eigenvalues, normals)
+    if k is None and radius is not None:
+        counts, originals = count_without_copies(backend, batch, search)
+        for rows, indices, row_splits in within_in_parts(backend, batch, search, counts):
+            find_axes(batch.points, indices, row_splits, rows, viewpoint, eigenvalues, normals)
+        if originals is not None:
+            return take_rows(backend, eigenvalues, originals), take_rows(backend, normals, originals)
+    else:
+        k = DEFAULT_K if k is None else checks.integer("k", k, minimum=3)
+        for rows, indices, _ in nearest_in_parts(backend, batch, search, k):
+            row_splits = splits_of_table(backend, indices)
+            find_axes(batch.points, indices.reshape(-1), row_splits, rows, viewpoint, eigenvalues, normals)
     return eigenvalues, normals
 
 
 @np.errstate(invalid="ignore", over="ignore")
 def estimate_normals(
     points: Array,
-    k: int = 30,
+    k: int | None = None,
     *,
     radius: float | None = None,
     viewpoint: Any = None,
@@ -83,10 +96,10 @@ def estimate_normals(
     Parameters
     ----------
     points : (N, 3 or more)
-    k : int
-        The neighbours, counting the point itself. At least 3.
+    k : int, optional
+        Take so many of the nearest points, counting the point itself. At least 3, and 30 if there is no radius.
     radius : float, optional
-        Leave out those of them that are farther than this.
+        Take all the points within this distance or, with ``k``, the nearest ``k`` of them.
     viewpoint : three floats, optional
         Normals face this place, such as the sensor's. Without it they face up.
     splits : (B + 1,) integers, optional
@@ -114,7 +127,7 @@ def estimate_normals(
 
 @np.errstate(invalid="ignore")
 def shape_features(
-    points: Array, k: int = 30, *, radius: float | None = None, splits: Array | None = None
+    points: Array, k: int | None = None, *, radius: float | None = None, splits: Array | None = None
 ) -> ShapeFeatures:
     """How much each point's neighbours resemble a line, a plane or a ball.
 

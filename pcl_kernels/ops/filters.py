@@ -8,8 +8,9 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._types import MAX_ROWS, MEAN, SUM, Array
+from ._neighborhoods import nearest_in_parts
 from ._reduce import splits_of_table
-from ._search import Batch, check_cloud, check_search, neighborhoods
+from ._search import Batch, check_cloud, check_search
 
 
 def _clamped(bound: float) -> float:
@@ -121,7 +122,7 @@ def _mean_gaps(backend: Backend, batch: Batch, k: int) -> Array:
     """In float64, and NaN for a missing point. In a cloud of fewer than k, all are smaller by one factor."""
     xp = backend.xp
     gaps = xp.full(len(batch.points) + 1, np.nan)  # the last takes what is written to row -1
-    for rows, indices, distances in neighborhoods(backend, batch, check_search(2, False), k):
+    for rows, indices, distances in nearest_in_parts(backend, batch, check_search(2, False), k):
         width = indices.shape[1]
         if batch.tree.sizes.min() < width:
             distances = xp.where((indices < 0) & (indices[:, :1] >= 0), 0, distances)

@@ -200,7 +200,8 @@ def kernel_map(
     out_coords : (M, D) integers, optional
         The output sites themselves.
     out_shape : D integers, optional
-        With "reached", keep only the sites from 0 to below this.
+        With "reached", keep only the sites from 0 to below this. Inputs that belong to some other grid, as when
+        the axes are in another order, are refused.
     splits, out_splits : (B + 1,) integers, optional
         Each cloud's rows of ``coords`` and of ``out_coords``.
 
@@ -229,6 +230,8 @@ def kernel_map(
             index_distinct(backend, "out_coords", given, centres.splits)
         elif mode == "reached":
             shape = None if out_shape is None else checks.per_axis("out_shape", out_shape, dimensions, 1)
+            if shape and len(coords):
+                _footprint.check_within_grid(backend, coords, footprint, shape)
             return _map_to_new_sites(backend, footprint, inputs, _footprint.readers(footprint, shape))
         elif is_strided:
             centres = _Side(*_footprint.create_sites(backend, *inputs, _footprint.floors(footprint))[:2])

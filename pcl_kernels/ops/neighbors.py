@@ -37,17 +37,23 @@ class NeighborList:
     distances: Array
 
     def to_scipy(self, num_points: int) -> Any:
-        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``, with zeros stored too."""
+        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``. Zeros are stored, and index -1 is not."""
         from scipy.sparse import csr_array
 
-        num_points = checks.integer("num_points", num_points, minimum=0)
-        distances, indices, row_splits = (
-            to_host(name, getattr(self, name)) for name in ("distances", "indices", "row_splits")
-        )
+        num_points, host = checks.integer("num_points", num_points, minimum=0), backend_for()
+        indices = checks.indices(host, "indices", to_host("indices", self.indices), MAX_ROWS)
+        distances = checks.rows(host, "distances", to_host("distances", self.distances))
+        if indices.ndim != 1 or distances.shape != indices.shape:
+            raise ValueError(
+                f"indices and distances must be vectors of one length, not {indices.shape} and {distances.shape}"
+            )
+        row_splits, _ = checks.row_splits(host, "row_splits", self.row_splits, len(indices))
         if indices.size and indices.max() >= num_points:
             raise ValueError(f"num_points must be above the highest index, {indices.max()}, not {num_points}")
-        matrix = distances, indices, row_splits.astype(np.int32)
-        return csr_array(matrix, (len(row_splits) - 1, num_points), copy=True)
+        missing = np.flatnonzero(indices < 0)
+        row_splits = (row_splits - missing.searchsorted(row_splits)).astype(np.int32)
+        matrix = np.delete(distances, missing), np.delete(indices, missing), row_splits
+        return csr_array(matrix, (len(row_splits) - 1, num_points))
 
 
 def knn(

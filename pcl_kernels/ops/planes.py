@@ -31,10 +31,11 @@ class Plane:
 
 @np.errstate(all="ignore")
 def fit_plane(points: Array, distance: float, *, iterations: int = 1000, seed: int = 0) -> Plane:
-    """Find the plane that the most points are near, such as the ground.
+    """Find the flat surface that the most points are near, such as the ground.
 
-    The best of the random trials is refined. The result is the least-squares plane of its inliers, unless a
-    nearby plane has significantly more. With fewer than three finite points, or none but on one line, the
+    The best of the random trials is refined. If a thin surface stands out among its inliers, as a floor does
+    under clutter, the result is that surface's plane. Otherwise it is the inliers' least-squares plane, unless
+    a nearby plane has significantly more. With fewer than three finite points, or none but on one line, the
     coefficients are NaN and there is no inlier.
 
     Parameters

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._dispatch import backend_for, to_host
+from .._dispatch import Backend, backend_for, to_host
 from .._repr import summarised
-from .._types import Array
+from .._types import Array, HostArray
 
 LAST_ROW_TOLERANCE = 1e-5  # an inverted float32 pose is not exact there
+MOST_ROUNDING = 0.01  # metres
+COARSE_FROM = 2.0**18  # where float32 begins to round by more than that
 
 
 @summarised
@@ -36,8 +38,8 @@ class RangeImage:
 def transform(points: Array, matrix: Any) -> Array:
     """Apply an affine transform to x, y and z, and carry the other columns along.
 
-    It is computed in float64, and rounded to the points' precision. So widen float32 points before moving
-    them far from the origin.
+    It is computed in float64, and rounded to the points' precision. A move that takes float32 points so far
+    from the origin that one would be rounded by over a centimetre is refused: pass them as float64.
 
     Parameters
     ----------
@@ -56,7 +58,7 @@ def transform(points: Array, matrix: Any) -> Array:
     """
     given = to_host("matrix", matrix)
     if given.dtype.kind not in "iuf" or given.shape not in ((4, 4), (3, 4), (3, 3)):
-        raise ValueError(f"matrix must be (4, 4), (3, 4) or (3, 3) numbers, not {given.shape} {given.dtype}")
+        raise ValueError(f"matrix must hold numbers in shape (4, 4), (3, 4) or (3, 3), not {given.dtype} in {given.shape}")
     if not np.isfinite(given).all() or (
         len(given) == 4 and abs(given[3] - (0, 0, 0, 1)).max() > LAST_ROW_TOLERANCE
     ):
@@ -66,7 +68,28 @@ def transform(points: Array, matrix: Any) -> Array:
     affine = np.zeros((3, 4))
     affine[:, : given.shape[1]] = given[:3]
     with backend_for(points=points) as backend:
-        return backend.give(backend.kernels.move_points(checks.points(backend, "points", points), affine))
+        points = checks.points(backend, "points", points)
+        moved = backend.kernels.move_points(points, affine)
+        if points.dtype == np.float32 and abs(affine[:, 3]).max() >= COARSE_FROM / 2:
+            _check_rounding(backend, points, affine, moved)
+        return backend.give(moved)
+
+
+@np.errstate(invalid="ignore")
+def _check_rounding(backend: Backend, points: Array, affine: HostArray, moved: Array) -> None:
+    """Refuse rounding that the translation caused. Points that were as far out already lose nothing new."""
+    xp, move = backend.xp, backend.kernels.move_points
+    if not xp.any(abs(moved[:, :3]) >= COARSE_FROM):
+        return
+    wide = points[:, :3].astype(np.float64, order="C")
+    exact, turned = move(wide, affine), move(wide, affine * (1, 1, 1, 0))
+    carried_off = abs(exact) > 2 * xp.max(abs(turned), axis=1, keepdims=True)
+    error = float(xp.max(xp.where(carried_off, abs(moved[:, :3] - exact), 0)))
+    if error > MOST_ROUNDING:
+        raise ValueError(
+            f"matrix moves points so far from the origin that float32 would round them by up to {error:.2g}: "
+            "pass them as float64"
+        )
 
 
 def range_image(

@@ -166,7 +166,7 @@ def segment_reduce(values: Array, row_splits: Array, reduce: str = "sum") -> Arr
     values : (N, ...)
     row_splits : (S + 1,) integers
     reduce : {"sum", "mean", "min", "max"}
-        NaN spreads to the result. A sum that a narrow integer dtype cannot hold is refused.
+        NaN spreads to the result. A sum of integers that their dtype cannot hold is refused.
 
     Returns
     -------

@@ -101,7 +101,7 @@ class VoxelMap:
         array([10, 20, -1, 10])
         """
         with backend_for(values=values, voxel_map=self.point_to_voxel) as backend:
-            values = checks.rows(backend, "values, one per voxel,", values, count=len(self.counts))
+            values = checks.rows(backend, "values", values, count=len(self.counts), per="voxel")
             fill_row = checks.fill("fill", fill, values, values.shape[1:])
             voxels = checks.map_field(backend, "point_to_voxel", self.point_to_voxel)
             checks.output_fits(backend, len(voxels) * fill_row.nbytes, "pass fewer channels at a time")
@@ -276,7 +276,7 @@ def voxel_reduce(values: Array, voxel_map: VoxelMap, reduce: str = "mean") -> Ar
         )
     with backend_for(values=values, voxel_map=voxel_map.point_to_voxel) as backend:
         voxels = checks.map_field(backend, "point_to_voxel", voxel_map.point_to_voxel)
-        values = checks.rows(backend, "values, one per point,", values, count=len(voxels))
+        values = checks.rows(backend, "values", values, count=len(voxels), per="point")
         if reduce == "first":
             result = take_rows(
                 backend, values, checks.map_field(backend, "first_point", voxel_map.first_point)
