@@ -89,7 +89,9 @@ def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
         return np.array([integer(name, value, minimum=0)], np.int64).repeat(clouds)
     array = integers(backend_for(), name, to_host(name, value))
     if array.shape != (clouds,):
-        raise ValueError(f"{name} must be an integer or have shape ({clouds},), one per cloud, not {array.shape}")
+        raise ValueError(
+            f"{name} must be an integer or have shape ({clouds},), one per cloud, not {array.shape}"
+        )
     in_range(backend_for(), name, array, 0, MAX_ROWS)
     return array.astype(np.int64)
 

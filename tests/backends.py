@@ -85,3 +85,13 @@ class Backend:
         """Call a function on this backend with host arguments, and return host results."""
         options = {name: self.put(value) for name, value in options.items()}
         return self.get(function(*map(self.put, arguments), **options))
+
+
+@contextlib.contextmanager
+def opened(name):
+    """The backend of this name."""
+    if name == "simulator":
+        with simulated_cupy():
+            yield Backend(name, cudasim.cupy)
+    else:
+        yield Backend(name, importlib.import_module("cupy") if name == "gpu" else np)

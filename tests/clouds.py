@@ -46,6 +46,35 @@ def _far_from_the_origin(rng, shape):
     return rng.random(shape) + 5e6
 
 
+def _gaussian(rng, shape):
+    return rng.normal(0, 0.3, shape)
+
+
+def _clustered(rng, shape):
+    """Clusters of very different sizes and widths."""
+    count = rng.integers(2, 12)
+    members = rng.choice(count, shape[0], p=rng.dirichlet(np.full(count, 0.5)))
+    widths = 10 ** rng.uniform(-4, -1, (count, 1))
+    return rng.random((count, shape[1]))[members] + rng.normal(size=shape) * widths[members]
+
+
+def _shrinking(rng, shape):
+    """Ever closer to one corner, which makes the deepest trees."""
+    corner = rng.choice([-1, 1], shape[1]) if rng.random() < 0.5 else rng.choice([-1, 1])
+    return corner * (rng.random(shape) / 2 + 0.5) * 0.5 ** (np.arange(shape[0])[:, None] / rng.uniform(2, 40))
+
+
+def _scan_like(rng, shape):
+    """Part of a spinning sensor's rings, in firing order, over ground and a few walls."""
+    turns = rng.random() + np.arange(shape[0]) / rng.uniform(20, 2000)
+    walls = np.where(rng.random(16) < 0.4, rng.uniform(0.1, 1, 16), np.inf)[(turns % 1 * 16).astype(int)]
+    pitch = 0.05 + 0.02 * np.floor(turns)
+    reach = np.minimum(0.05 / pitch, walls) + rng.normal(0, 1e-3, shape[0])
+    xyz = reach[:, None] * np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns), -pitch], axis=1)
+    return np.hstack([xyz, rng.random(shape)])[:, : shape[1]]
+
+
+EVERYDAY_KINDS = [_uniform, _gaussian, _clustered, _shrinking, _scan_like]
 KINDS = [_uniform, _lattice, _copies, _line, _nested, _outliers, _holes, _far_from_the_origin]
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__[1:])
 

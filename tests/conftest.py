@@ -1,10 +1,12 @@
+import shutil
 import zlib
 
 import numpy as np
 import pytest
 
 from tests import cudasim
-from tests.backends import Backend, set_poison, simulated_cupy, why_no_gpu
+from tests.backends import Backend, opened, set_poison, why_no_gpu
+from tests.support import ROOT
 
 
 def pytest_addoption(parser):
@@ -28,8 +30,8 @@ def simulator(rng):
     if reason := cudasim.unavailable_reason():
         pytest.skip(reason)
     cudasim.settings.seed = int(rng.bit_generator.seed_seq.entropy)
-    with simulated_cupy():
-        yield Backend("simulator", cudasim.cupy)
+    with opened("simulator") as backend:
+        yield backend
 
 
 @pytest.fixture
@@ -52,3 +54,12 @@ def cpu():
 def backend(request):
     """Runs a test on each backend."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def package_copy(tmp_path, monkeypatch):
+    """The folder of a copy of the package and the tests, whose cache is cold."""
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    for name in ("pcl_kernels", "tests"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__", "golden"))
+    return tmp_path

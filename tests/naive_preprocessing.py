@@ -30,6 +30,8 @@ def covariances(points, k, radius=np.inf):
 
 def statistical_inliers(points, k, std_ratio):
     finite = np.isfinite(points[:, :3]).all(axis=1)
+    if not finite.any():
+        return finite
     gaps = np.sqrt(np.sort(squared_distances(points[finite]))[:, :k]).mean(axis=1, dtype=float)
     deviation = np.sqrt(((gaps[gaps > 0] - gaps.mean()) ** 2).sum() / max(len(gaps) - 1, 1))
     finite[finite] = gaps <= gaps.mean() + std_ratio * deviation

@@ -50,6 +50,22 @@ def random_splits(rng, rows, segments):
     return np.concatenate([[0, 0], cuts[:1], cuts, [rows, rows]])
 
 
+def sorted_by_row(found, *keys):
+    """A neighbour list with each query's neighbours in the order of some keys, and then of their rows."""
+    queries = np.repeat(np.arange(len(found.row_splits) - 1), np.diff(found.row_splits))
+    order = np.lexsort((found.indices, *keys, queries))
+    return type(found)(found.indices[order], found.row_splits, found.distances[order])
+
+
+def table_of(backend, found):
+    """A kernel map's input row for each offset and output row, or -1."""
+    table = np.full((len(found.offsets), found.num_outputs), -1, np.int32)
+    for k, row in enumerate(table):
+        inputs, outputs = backend.get(found.pairs(k))
+        row[outputs] = inputs
+    return table
+
+
 def run_python(code, *arguments, folder=ROOT, **environment):
     """Run a program in a new interpreter, and return what it printed."""
     process = subprocess.run(

@@ -1,8 +1,7 @@
-"""The CPU runtime: threads, forks, slices and the cache, and results that depend on none of them."""
+"""The CPU runtime: threads, forks and slices, and results that depend on none of them."""
 
-import shutil
-import subprocess
 import sys
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -10,9 +9,9 @@ import pytest
 
 import pcl_kernels as pk
 from pcl_kernels import _cpu
-from pcl_kernels._cpu import arrays, parallel, voxels
+from pcl_kernels._cpu import arrays, board, parallel, team, voxels
 from tests import clouds, naive
-from tests.support import ROOT, assert_same, random_splits, run_python
+from tests.support import assert_same, random_splits, run_python
 
 CONCURRENT_CALLS = """
 import hashlib, multiprocessing, os, pickle, threading
@@ -36,15 +35,6 @@ if (child := os.fork()) == 0:
     os._exit(digest() != expected)
 assert os.waitpid(child, 0)[1] == 0
 assert digest() == expected
-"""
-
-COUNT_COMPILATIONS = """
-import numpy as np, pcl_kernels as pk
-from numba.core import event
-
-with event.install_recorder("numba:compile") as compilations:
-    print(pk.gather(np.arange(9.0), [5]).item(), pk.batch_ids([0, 0, 1]).item())
-print(len(compilations.buffer) > 0)
 """
 
 
@@ -83,6 +73,102 @@ numba.threading_layer()
 print(torch.get_num_threads(), multiprocessing.get_start_method(allow_none=True))
 """
     assert run_python(program, NUMBA_NUM_THREADS="3") == "1 None"
+
+
+def test_pytorch_imported_later_has_the_threads_that_it_was_told():
+    pytest.importorskip("torch")
+    program = """
+import numba, numpy as np, pcl_kernels as pk
+pk.voxel_map(np.zeros((100_000, 3), np.float32), 1)
+numba.threading_layer()
+import torch
+print(torch.get_num_threads())
+"""
+    assert run_python(program, NUMBA_NUM_THREADS="3", OMP_NUM_THREADS="1") == "1"
+
+
+def test_the_workqueue_layer_is_left_to_the_users_own_functions():
+    program = """
+import threading, numba, numpy as np, pcl_kernels as pk
+own = numba.njit(parallel=True, nogil=True)(lambda values: (values * 2).sum())
+values, points, done = np.ones(10**6), np.random.default_rng(0).random((50_000, 3)), threading.Event()
+own(values)
+expected = pk.knn(points, 8).indices
+
+def keep_busy():
+    while not done.is_set():
+        own(values)
+
+threading.Thread(target=keep_busy).start()
+print({(pk.knn(points, 8).indices == expected).all().item() for _ in range(10)})
+done.set()
+"""
+    assert run_python(program, NUMBA_THREADING_LAYER="workqueue", NUMBA_NUM_THREADS="3") == "{True}"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and GNU OpenMP")
+def test_a_child_forked_before_our_import_does_not_hang_in_openmp():
+    pytest.importorskip("torch")
+    program = """
+import os, signal, numpy as np, torch
+torch.set_num_threads(2)
+(torch.ones(4_000_000) * 2).sum()
+if not (child := os.fork()):
+    signal.alarm(300)
+    import pcl_kernels as pk
+    os._exit(len(pk.voxel_map(np.zeros((100_000, 3), np.float32), 1).counts) + 40)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert run_python(program, NUMBA_NUM_THREADS="2") == "41"
+
+
+def test_workers_run_every_item_once_however_many_there_are_and_however_late():
+    program = """
+import ctypes, threading, time, numba, numpy as np
+from pcl_kernels._cpu import parallel
+from pcl_kernels._cpu.team import team
+
+@parallel.kernel
+def visit(start, stop, spins, visits, threads):
+    for item in range(start, stop):
+        for _ in range(spins):
+            visits[item] = np.sqrt(visits[item] ** 2)
+        visits[item] += 1
+        threads[item] = thread_id()
+
+thread_id = numba.types.ExternalFunction("PyThread_get_thread_ident", numba.int64())
+team().busy_until, rng, seen = np.inf, np.random.default_rng(0), set()
+for turn in range(6000):
+    numba.set_num_threads(rng.integers(1, 12))
+    visits, threads = np.zeros(count := rng.integers(2, 200)), np.zeros(count, np.int64)
+    visit(count, 20_000 if turn % 500 == 0 else rng.integers(30), visits, threads, cost=10**5)
+    assert (visits == 1).all() and len(set(threads)) <= numba.get_num_threads()
+    seen |= set(threads)
+print(len(seen) > 2)
+"""
+    assert run_python(program, NUMBA_NUM_THREADS="11") == "True"
+
+
+@pytest.mark.parametrize(
+    ("latecomers", "on_cpu", "stalled"), [(0, 5_000_000, False), (1, 5_000_000, True), (0, 2_000_000, True)]
+)
+def test_a_stall_hands_the_work_to_the_workers_for_a_while(monkeypatch, latecomers, on_cpu, stalled):
+    now, drivers = [0, 0], []
+    clocks = SimpleNamespace(perf_counter_ns=lambda: now[0], thread_time_ns=lambda: now[1])
+    threads = team.team()
+    monkeypatch.setattr(team, "time", clocks)
+    monkeypatch.setattr(team.numba, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(threads, "busy_until", 0)
+
+    def launch(start, stop, driver, *_):
+        drivers.append(driver == threads._workers_driver)
+        threads._board.flat[board.LATECOMERS] = latecomers
+        now[:] = now[0] + 5_000_000, now[1] + on_cpu
+
+    for pause in (0, 0, team.LONGEST_RESPITE):
+        now[0] += pause
+        threads.run(launch, range(9), 9, 10**6, ())
+    assert drivers == [False, stalled, False]
 
 
 def test_a_parallel_kernel_visits_every_item_once_and_may_allocate():
@@ -139,57 +225,6 @@ points = np.random.default_rng(0).random((300, 3))
 print(pk.radius_search(points, 0.1).indices.tolist(), pk.voxel_map(points, 0.4).point_to_voxel.tolist())
 """
     assert run_python(program, NUMBA_CPU_NAME="generic") == run_python(program)
-
-
-@pytest.fixture
-def package_copy(tmp_path):
-    """The folder of a copy of the package whose cache is cold."""
-    shutil.copytree(
-        ROOT / "pcl_kernels", tmp_path / "pcl_kernels", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    return tmp_path
-
-
-def test_the_cache_is_shared_by_processes_and_sees_an_edited_helper(package_copy, monkeypatch):
-    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    command = [sys.executable, "-c", COUNT_COMPILATIONS]
-    racers = [
-        subprocess.Popen(command, cwd=package_copy, stdout=subprocess.PIPE, text=True) for _ in range(3)
-    ]
-    assert {racer.communicate()[0].splitlines()[0] for racer in racers} == {"5.0 1"}
-    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "5.0 1\nFalse"
-    entries = sorted(package_copy.rglob("*.nbc"))
-
-    entries[0].write_bytes(entries[0].read_bytes()[:100])
-    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "5.0 1\nTrue"
-
-    helpers = package_copy / "pcl_kernels" / "_cpu" / "memory.py"
-    helpers.write_text(helpers.read_text().replace("unsigned(index) < unsigned(count)", "False"))
-    assert run_python(COUNT_COMPILATIONS, folder=package_copy) == "0.0 1\nTrue"
-    assert len(list(package_copy.rglob("*.nbc"))) == len(entries)
-
-
-def test_kernels_run_where_nothing_is_writable(package_copy):
-    blocked = package_copy / "pcl_kernels" / "_cpu" / "__pycache__"
-    blocked.touch()  # a file where the folder belongs stops root too
-    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked / "home"))
-    assert run_python(COUNT_COMPILATIONS, folder=package_copy, **nowhere) == "5.0 1\nTrue"
-    assert not list(package_copy.rglob("*.nbc"))
-
-
-def test_read_only_arrays_need_no_kernels_of_their_own():
-    program = """
-import numpy as np, pcl_kernels as pk
-from numba.core import event
-points = np.random.default_rng(0).random((5000, 4), np.float32)
-calls = lambda: (pk.voxel_downsample(points, 0.1), pk.knn(points[:, :3], 4), pk.gather(points, [0]))
-calls()
-points.flags.writeable = False
-with event.install_recorder("numba:compiler_lock") as loads:
-    calls()
-print(len(loads.buffer), points.flags.writeable)
-"""
-    assert run_python(program) == "0 False"
 
 
 def test_a_containers_memory_limit_is_respected(tmp_path, monkeypatch):

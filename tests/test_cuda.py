@@ -68,7 +68,7 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: pk.statistical_inliers(points[:40]), 11, 1),
         (lambda points, cells: pk.radius_inliers(points[:40], 1, 2), 6, 1),
         (lambda points, cells: pk.dbscan(points[:40], 1, 3), 20, 4),
-        (lambda points, cells: pk.fit_plane(points, 1), 8, 8),
+        (lambda points, cells: pk.fit_plane(points, 1), 9, 9),
         (lambda points, cells: pk.in_bounds(points, (0, 0, 0, 1, 1, 1)), 1, 0),
         (lambda points, cells: pk.transform(points, np.eye(4)), 1, 0),
         (lambda points, cells: pk.range_image(points, 8, 8, fov_up_deg=90, fov_down_deg=0), 2, 0),

@@ -8,12 +8,12 @@ from tests.support import run_python
 UNCOMPILED = """
 import gc, pcl_kernels.cli
 from numba.core.dispatcher import Dispatcher
-from pcl_kernels._cpu import compiler
+from pcl_kernels._cpu import cache
 assert pcl_kernels.cli.main(["doctor", "--compile"]) == 0
 kernels = [item for item in gc.get_objects() if isinstance(item, Dispatcher)]
-kernels = [kernel for kernel in kernels if type(kernel._cache) is compiler._Cache]
+kernels = [kernel for kernel in kernels if type(kernel._cache) is cache._Cache]
 unused = {kernel.py_func.__qualname__ for kernel in kernels if not kernel.signatures}
-print(len(kernels) > 50, sorted(unused - {'_link', '_number'}))  # these two are cached within their caller
+print(len(kernels) > 50, sorted(unused - {'_link', '_number', '_let_go'}))  # two are cached within their caller
 """
 
 

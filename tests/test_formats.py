@@ -349,7 +349,10 @@ def as_its_library_reads(path):
     """Each column, by the name that we give it."""
     if MODULES[path.suffix] == "las":
         las = laspy.read(path)
-        return {name.lower(): las[name.lower()] for name in las.point_format.dimension_names}
+        return {
+            name.lower(): las[name.lower() if len(name) == 1 else name]
+            for name in las.point_format.dimension_names
+        }
     if path.suffix == ".pcd":
         cloud = pypcd4.PointCloud.from_path(path)
         columns = {name: cloud.pc_data[name] for name in cloud.fields}
@@ -372,10 +375,16 @@ def as_its_library_reads(path):
     return dict(zip(names.split(), rows.T, strict=True))
 
 
-@needs_data
-@pytest.mark.parametrize(
-    "name", sorted(path.name for path in REAL_DATA.glob("*") if path.suffix in SELF_DESCRIBING)
+NOT_ONE_CLOUD = ("*.txt", "*_boxes.npz", "*_samples.npz")  # poses, boxes, and collections of clouds
+REAL_CLOUDS = sorted(
+    path.name
+    for path in REAL_DATA.glob("*")
+    if path.suffix in SELF_DESCRIBING and not any(map(path.match, NOT_ONE_CLOUD))
 )
+
+
+@needs_data
+@pytest.mark.parametrize("name", REAL_CLOUDS)
 def test_real_files_read_as_their_libraries_read_them_and_not_when_cut(tmp_path, name):
     cloud, expected = pk.read(REAL_DATA / name), as_its_library_reads(REAL_DATA / name)
     found = dict(zip("xyz", cloud.xyz.T, strict=True)) | cloud.fields

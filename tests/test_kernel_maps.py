@@ -5,15 +5,7 @@ import pytest
 
 import pcl_kernels as pk
 from tests import clouds, naive
-from tests.support import assert_same
-
-
-def _table(backend, found):
-    table = np.full((len(found.offsets), found.num_outputs), -1, np.int32)
-    for k, row in enumerate(table):
-        inputs, outputs = backend.get(found.pairs(k))
-        row[outputs] = inputs
-    return table
+from tests.support import assert_same, table_of
 
 
 def _batch(rng, dimensions):
@@ -37,12 +29,12 @@ FOOTPRINTS = [
 @pytest.mark.parametrize(("mode", "bounded"), [("floor", False), ("reached", False), ("reached", True)])
 def test_sites_and_pairs_agree_with_the_reference(backend, rng, dimensions, options, mode, bounded):
     (coords, splits), stride = _batch(rng, dimensions), options.get("stride", 1)
-    shape = (2,) * dimensions if bounded else None
+    shape = tuple(coords.max(axis=0) // stride // 3 * 2 + 3) if bounded else None  # which cuts some off
     found = pk.kernel_map(backend.put(coords), outputs=mode, out_shape=shape, splits=splits, **options)
     expected = naive.new_sites(coords, splits, stride, found.offsets, mode, shape)
     assert_same((backend.get(found.out_coords), found.out_splits), expected)
     assert_same(
-        _table(backend, found), naive.neighbor_table(coords, splits, *expected, stride, found.offsets)
+        table_of(backend, found), naive.neighbor_table(coords, splits, *expected, stride, found.offsets)
     )
 
 
@@ -53,7 +45,7 @@ def test_upsampling_creates_every_child(backend, rng, dimensions, options):
     expected = naive.new_sites(coords, splits, stride, found.offsets, "upsample")
     assert_same((backend.get(found.out_coords), found.out_splits), expected)
     table = naive.neighbor_table(*expected, coords, splits, stride, found.offsets)
-    assert_same(_table(backend, found.transposed()), table)
+    assert_same(table_of(backend, found.transposed()), table)
 
 
 def test_offsets_are_in_c_order_and_centred_only_for_odd_sizes():
@@ -66,14 +58,16 @@ def test_given_outputs_and_the_transpose(backend, rng):
     options = {"out_coords": backend.put(centres), "splits": splits, "out_splits": centre_splits}
     found = pk.kernel_map(backend.put(coords), **options)
     assert_same(
-        _table(backend, found), naive.neighbor_table(coords, splits, centres, centre_splits, 1, found.offsets)
+        table_of(backend, found),
+        naive.neighbor_table(coords, splits, centres, centre_splits, 1, found.offsets),
     )
     back = found.transposed()
     assert_same((backend.get(back.out_coords), back.out_splits), (coords.astype(np.int32), splits))
     assert_same(
-        _table(backend, back), naive.neighbor_table(centres, centre_splits, coords, splits, 1, -found.offsets)
+        table_of(backend, back),
+        naive.neighbor_table(centres, centre_splits, coords, splits, 1, -found.offsets),
     )
-    assert_same(_table(backend, back.transposed()), _table(backend, found))
+    assert_same(table_of(backend, back.transposed()), table_of(backend, found))
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -84,7 +78,7 @@ def test_distant_sites_find_no_false_neighbours(backend, rng, stride):
     centres, _ = naive.new_sites(coords, None, stride, found.offsets, "floor")
     assert_same(backend.get(found.out_coords), centres)
     assert_same(
-        _table(backend, found), naive.neighbor_table(coords, None, centres, None, stride, found.offsets)
+        table_of(backend, found), naive.neighbor_table(coords, None, centres, None, stride, found.offsets)
     )
 
 
@@ -168,3 +162,19 @@ def test_duplicate_sites_are_refused(backend, call):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pk.kernel_map(**{"coords": [[0, 0]]} | options)
+
+
+@pytest.mark.parametrize(
+    ("site", "axis"), [((10, 800, 1000), 2), ((1500, 900, 10), 0), ((9000, 9000, 10), 0), ((5, -2000, 5), 1)]
+)
+def test_sites_of_another_grid_are_refused(backend, site, axis):
+    with pytest.raises(ValueError, match=f"on axis {axis}, but out_shape .* axis order"):
+        pk.kernel_map(
+            backend.put(np.array([site, (0, 0, 0)])), stride=2, outputs="reached", out_shape=(704, 800, 20)
+        )
+
+
+def test_sites_at_the_grids_edges_or_a_little_past_are_not(backend):
+    coords = backend.put(np.array([[0, 0, 0], [9, 7, 5], [-4, 0, 8]]))
+    found = pk.kernel_map(coords, stride=2, padding=0, outputs="reached", out_shape=(4, 3, 2))
+    assert backend.get(found.out_coords).tolist() == [[0, 0, 0]]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
+from benchmarks.preprocessing import assert_as_good_a_plane
 from tests import clouds, naive_preprocessing as naive
 from tests.support import assert_same, random_splits, real_scan
 
@@ -23,7 +24,7 @@ def on_plane(rng, normal, count=400):
 
 
 @each_dtype
-@pytest.mark.parametrize(("k", "radius"), [(3, None), (12, None), (40, 0.25)])
+@pytest.mark.parametrize(("k", "radius"), [(3, None), (12, None), (40, 0.25), (None, 0.3)])
 def test_normals_and_features_come_from_each_neighbourhoods_covariance(backend, rng, dtype, k, radius):
     points, splits = clouds.awkward(rng, 300, 4, dtype), random_splits(rng, 300, 3)
     covariances = by_cloud(naive.covariances, points, splits, k, radius or np.inf)
@@ -48,6 +49,19 @@ def test_normals_and_features_come_from_each_neighbourhoods_covariance(backend, 
     )
     assert (normals[:, 2] >= 0).all()
     assert ratios.dtype == normals.dtype == dtype
+
+
+def test_a_radius_alone_takes_every_neighbour_and_k_alone_is_thirty(rng):
+    points = rng.random((2000, 3)) * (4, 2, 1)
+    every = pk.shape_features(points, len(points), radius=1).eigenvalues
+    np.testing.assert_allclose(pk.shape_features(points, radius=1).eigenvalues, every, rtol=1e-11)
+    assert_same(pk.shape_features(points), pk.shape_features(points, 30))
+
+
+def test_copies_of_a_point_share_one_neighbourhood(rng):
+    """Each on its own, they would be a trillion pairs."""
+    points = np.concatenate([np.zeros((1_000_000, 3)), rng.random((50, 3)) * (0.5, 0.5, 0), [[np.nan] * 3]])
+    assert_same(pk.estimate_normals(points, radius=1).normals, points * 0 + (0, 0, 1))
 
 
 def test_every_small_neighbourhood_is_diagonalised_to_rounding(rng):
@@ -159,6 +173,22 @@ def test_transform_rounds_once_and_carries_other_columns(backend, rng, dtype, sh
     assert_same(backend.run(pk.transform, points, matrix[: shape[0], : shape[1]]), expected)
 
 
+def test_a_move_that_float32_would_round_by_over_a_centimetre_is_refused(backend, rng):
+    local, to_map = rng.normal(0, 30, (99, 4)).astype(np.float32), np.c_[np.eye(3), UTM]
+    local[0, 0] = np.nan
+    with pytest.raises(ValueError, match=r"float32 would round them by up to 0\.2\d: pass them as float64"):
+        backend.run(pk.transform, local, to_map)
+    mapped = backend.run(pk.transform, local.astype(float), to_map).astype(np.float32)
+    harmless = [
+        (local, np.c_[np.eye(3), [200_000, 0, 0]]),
+        (local, np.eye(3) * 1e5),  # other units
+        (mapped, np.c_[np.eye(3), -UTM]),
+        (mapped, np.c_[np.eye(3), [0.3, 150_000.3, 0]]),  # as coarse as they came
+    ]
+    for points, matrix in harmless:
+        assert backend.run(pk.transform, points, matrix).dtype == np.float32
+
+
 @each_dtype
 def test_range_image(backend, rng, dtype):
     points = rng.normal(0, (9, 9, 2, 1), (900, 4)).astype(dtype)[rng.integers(0, 900, 1200)]
@@ -185,6 +215,28 @@ def test_fit_plane_finds_a_noisy_plane_among_outliers_and_missing_points(backend
 def test_a_plane_is_found_among_mostly_copies_of_one_point(rng):
     points = np.concatenate([np.zeros((200_000, 3)), rng.random((9, 3)) * (9, 9, 0)])
     assert pk.fit_plane(points, 0.1).inliers.all()
+
+
+@pytest.mark.parametrize("distance", [0.03, 0.1, 0.3])
+@pytest.mark.parametrize(("noise", "clutter_from"), [(0, -10), (0.005, -10), (0.005, 4), (0.02, -10)])
+def test_a_floor_under_clutter_is_found_within_a_centimetre(rng, distance, noise, clutter_from):
+    floor = rng.uniform(-10, 10, (20_000, 3)) * (1, 1, 0)
+    clutter = rng.uniform((clutter_from, -10, 0), (10, 10, 0.3), (3000, 3))
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    plane = pk.fit_plane(
+        np.r_[floor + rng.normal(0, noise, floor.shape), clutter] @ turn, distance
+    ).coefficients
+    assert abs(floor @ turn @ plane[:3] + plane[3]).max() < 0.01
+
+
+@pytest.mark.parametrize("distance", [0, 1e-300, 0.1, 1e300, np.inf])
+def test_a_few_repeated_points_give_a_plane_through_three_or_none(rng, distance):
+    for _ in range(200):
+        places = rng.normal(size=(rng.integers(1, 6), 3)) * 10.0 ** rng.choice([0, 0, -20, 15, 30])
+        points = places[rng.integers(0, len(places), rng.integers(3, 40))].astype(rng.choice(["f4", "f8"]))
+        normal = pk.fit_plane(points, distance, iterations=30).coefficients[:3]
+        spans_a_plane = len(np.unique(points, axis=0)) >= 3
+        assert normal @ normal == pytest.approx(1 if spans_a_plane else np.nan, nan_ok=True)
 
 
 def test_a_floor_does_not_rise_to_take_in_the_foot_of_its_walls(rng):
@@ -248,4 +300,4 @@ def test_real_scans_agree_with_open3d(name, columns):
     ours, theirs = pk.dbscan(points, 0.12, 10), np.array(cloud.cluster_dbscan(0.12, 10))
     core = pk.radius_inliers(points, 0.12, 9)
     assert_same((ours[core].astype(int), ours < 0), (theirs[core].astype(int), theirs < 0))
-    assert pk.fit_plane(points, 0.1).inliers.sum() >= len(cloud.segment_plane(0.1, 3, 1000)[1])
+    assert_as_good_a_plane(points, 0.1, pk.fit_plane(points, 0.1), *cloud.segment_plane(0.1, 3, 1000))

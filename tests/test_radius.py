@@ -2,14 +2,10 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
+from pcl_kernels._dispatch import backend_for
+from pcl_kernels._types import Search
 from tests import clouds, naive
-from tests.support import assert_same, each_golden, random_splits
-
-
-def _sorted_by(found, *keys):
-    queries = np.repeat(np.arange(len(found.row_splits) - 1), np.diff(found.row_splits))
-    order = np.lexsort((found.indices, *keys, queries))
-    return pk.NeighborList(found.indices[order], found.row_splits, found.distances[order])
+from tests.support import assert_same, each_golden, random_splits, sorted_by_row
 
 
 def _check_every_form(backend, points, radius, **options):
@@ -17,7 +13,7 @@ def _check_every_form(backend, points, radius, **options):
     options["all_columns"] = True
     assert_same(backend.run(pk.radius_search, points, radius, sort=True, **options), expected)
     unsorted = backend.run(pk.radius_search, points, radius, **options)
-    assert_same(_sorted_by(unsorted), _sorted_by(expected))
+    assert_same(sorted_by_row(unsorted), sorted_by_row(expected))
     assert_same(unsorted, pk.radius_search(points, radius, **options))  # the CPU's order
     counts = backend.run(pk.radius_count, points, radius, **options)
     assert_same(counts, np.diff(expected.row_splits).astype(np.int32))
@@ -41,7 +37,7 @@ def test_open3ds_results(backend, golden):
         row_splits = np.concatenate([[0], kept.cumsum()])[found.row_splits]
         found = pk.NeighborList(found.indices[kept], row_splits, found.distances[kept])
     expected = pk.NeighborList(*(golden[f"neighbors_{name}"] for name in ("index", "row_splits", "distance")))
-    found, expected = _sorted_by(found), _sorted_by(expected)
+    found, expected = sorted_by_row(found), sorted_by_row(expected)
     assert_same((found.indices, found.row_splits), (expected.indices, expected.row_splits))
     # Open3D fuses its multiplies and adds.
     np.testing.assert_allclose(
@@ -112,3 +108,42 @@ def test_to_scipy(backend):
     assert matrix.toarray().tolist() == [[0, 2, 0], [2, 0, 0], [0, 0, 0]]
     with pytest.raises(ValueError, match="num_points"):
         found.to_scipy(2)
+
+
+def test_counting_stops_soon_after_the_pairs_pass_a_limit(backend, rng):
+    count = 300 if backend.name == "simulator" else 400_000
+    points, limit = backend.put(rng.random((count, 3), np.float32)), 5 * count
+    with backend_for(points=points) as device:
+        tree = device.kernels.build_tree(points, np.array([0, count]))
+        counts = backend.get(device.kernels.count_within(tree, tree, Search(2, limit=9.0), count, limit))
+    assert set(counts.tolist()) == {0, count}
+    assert limit < counts.sum(dtype=np.int64) < count * count / 5
+
+
+def test_to_scipy_leaves_out_missing_neighbours():
+    pytest.importorskip("scipy")
+    found = pk.NeighborList(np.array([-1, 2, -1, -1, 0, 1]), np.array([0, 2, 2, 3, 6]), np.arange(6.0))
+    matrix = found.to_scipy(3)
+    assert (matrix.indptr.tolist(), matrix.indices.tolist(), matrix.data.tolist()) == (
+        [0, 1, 1, 1, 3],
+        [2, 0, 1],
+        [1, 4, 5],
+    )
+    assert not np.shares_memory(matrix.data, found.distances)
+
+
+@pytest.mark.parametrize(
+    ("indices", "row_splits", "named"),
+    [
+        ([0, -2], [0, 2], "indices"),
+        ([0, 1], [0, 9], "row_splits"),
+        ([0, 1], [0, 9, 2], "row_splits"),
+        ([0, 1], [-1, 2], "row_splits"),
+        ([0, 1], [0, 2**32 + 2], "row_splits"),
+        ([0, 1, 1], [0, 3], "indices and distances"),
+    ],
+)
+def test_to_scipy_refuses_a_list_that_is_not_whole(indices, row_splits, named):
+    pytest.importorskip("scipy")
+    with pytest.raises(ValueError, match=f"^{named} must"):
+        pk.NeighborList(np.array(indices), np.array(row_splits), np.zeros(2)).to_scipy(3)

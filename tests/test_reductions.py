@@ -152,9 +152,9 @@ def test_bad_arguments_are_named(backend):
         pk.voxel_reduce(points, cells, "median")
     with pytest.raises(ValueError, match="reduce must be one of 'mean', 'first'"):
         pk.voxel_downsample(points, 1, reduce="sum")
-    with pytest.raises(ValueError, match="one per point, must have 3 rows, not 2"):
+    with pytest.raises(ValueError, match="values must have 3 rows, one per point, not 2"):
         pk.voxel_reduce(points[:2], cells)
-    with pytest.raises(ValueError, match="one per voxel, must have 3 rows, not 2"):
+    with pytest.raises(ValueError, match="values must have 3 rows, one per voxel, not 2"):
         cells.to_points(points[:2], fill=0)
     with pytest.raises(TypeError, match="must be a VoxelMap"):
         pk.voxel_reduce(points, pk.voxelize(points, 1, None, max_points=1))
@@ -162,3 +162,27 @@ def test_bad_arguments_are_named(backend):
         backend.run(pk.segment_reduce, points, np.array([0, 3, 1, 3]))
     with pytest.raises(ValueError, match="row_splits must start at 0 and end at 3"):
         backend.run(pk.segment_reduce, points, np.array([0, 4]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows"),
+    [
+        (np.int64, [2**62, 2**62 - 1]),
+        (np.int64, [2**62, 2**62]),
+        (np.int64, [-(2**62), -(2**62)]),
+        (np.int64, [-(2**62), -(2**62), -1]),
+        (np.int64, [2**63 - 1] * 5 + [-(2**63)] * 5),
+        (np.int64, [2**62] * 4),
+        (np.uint64, [2**63, 2**63 - 1]),
+        (np.uint64, [2**64 - 1, 1]),
+    ],
+)
+def test_a_sum_of_64_bit_integers_is_exact_or_refused(backend, dtype, rows):
+    values, cells = np.array([7, *rows], dtype), np.r_[0, [1] * len(rows)][:, None] * (1, 0, 0)
+    cells = pk.voxel_map(backend.put(cells), 1)
+    for function, groups in ((pk.segment_reduce, [0, 1, len(values)]), (pk.voxel_reduce, cells)):
+        if np.iinfo(dtype).min <= sum(rows) <= np.iinfo(dtype).max:
+            assert backend.run(function, values, groups, "sum").tolist() == [7, sum(rows)]
+        else:
+            with pytest.raises(ValueError, match=f"sum of values is about .*{dtype.__name__}, cannot hold"):
+                backend.run(function, values, groups, "sum")

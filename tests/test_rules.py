@@ -297,8 +297,9 @@ JUNK = [
     (np.nan,) * 6, (-(10**400),) * 3 + (10**400,) * 3, np.zeros(()), np.zeros((COUNT, 0)), np.zeros((0, 0)),
     np.ones((COUNT + 1, 2)), np.ones((2,) * 6), np.ones((COUNT, 3), bool), np.ones((COUNT, 3), complex),
     np.full((COUNT, 2), 2**62), np.zeros(COUNT, "M8[s]"), np.full((COUNT, 3), 3e38, np.float32),
-    np.full((COUNT, 3), np.nan, np.float32),
+    np.full((COUNT, 3), np.nan, np.float32), np.ma.ones((COUNT, 3)),
 ]  # fmt: skip
+GARBLED = r",[.,:;\[]|, (must|is|has|requires) "  # a phrase where a bare name belongs
 
 
 @each()
@@ -311,7 +312,7 @@ def test_any_junk_argument_works_or_is_refused_by_name(name):
             try:
                 call.func(**given | {key: junk})
             except (ValueError, TypeError) as error:
-                if not re.search(rf"\b({names})\b", str(error)):
+                if not re.search(rf"\b({names})\b", str(error)) or re.search(GARBLED, str(error)):
                     faults.append(f"{key}={junk!r:.30}: {error!r:.90}")
             except Exception as error:
                 faults.append(f"{key}={junk!r:.30}: {error!r:.90}")

@@ -46,7 +46,7 @@ def test_no_points(backend):
     ("options", "message"),
     [
         ({"n": -1}, "n must be from 0"),
-        ({"n": [1, 2]}, "n must be an integer, or 1 of them"),
+        ({"n": [1, 2]}, "n must be an integer or have shape .1,., one per cloud"),
         ({"n": 1.5}, "n must be an integer"),
         ({"start": 5}, "start must be below 5"),
         ({"start": [-1]}, "start must be from 0"),

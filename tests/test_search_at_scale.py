@@ -66,8 +66,8 @@ def test_a_scan_and_a_point_far_away(backend, scan, distance):
     _check_some_rows(backend.run(pk.knn, scan, 8, queries=queries), scan, queries, [0, 5000, -1])
 
 
-def test_a_radius_that_takes_in_everything_is_refused_with_its_count(backend, scan):
-    with pytest.raises(ValueError, match=r"10,000,000,000 pairs.*max_neighbors"):
+def test_a_radius_that_takes_in_everything_is_refused(backend, scan):
+    with pytest.raises(ValueError, match=r"at most 2,147,483,647 pairs.*max_neighbors"):
         backend.run(pk.radius_search, scan[:100_000], 500)
 
 

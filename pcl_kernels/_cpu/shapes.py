@@ -55,7 +55,9 @@ def _covariance(points: Any, lists: Neighborhoods) -> tuple[Triple, Triple, Any]
     centre, zero = _points_at(points, own), splat(0.0, LANES)
     count = x = y = z = xx = yy = zz = yz = zx = xy = zero
     for place in range(largest(lists.end - lists.first)):
-        if place < shortest:  # each lane's address is then the last one's plus 1, with no vector to take apart
+        if (
+            place < shortest
+        ):  # each lane's address is then the last one's plus 1, with no vector to take apart
             rows = gather(pointer_into(lists.neighbors, place), lists.first)
         else:
             position = lists.first + place
@@ -172,8 +174,8 @@ def _find_axes(
     for first in range(start * LANES, stop * LANES, LANES):
         used = min(LANES, len(rows) - first)
         queries = minimum(lane_numbers(LANES), splat(np.int32(used - 1), LANES)) + first
-        begin, end = convert(gather(row_splits, queries), np.int32), convert(gather(row_splits, queries + 1), np.int32)
-        lists = Neighborhoods(gather(rows, queries), pointer_into(neighbors, 0), begin, end)
+        ranges = gather(row_splits, queries), gather(row_splits, queries + 1)
+        lists = Neighborhoods(gather(rows, queries), pointer_into(neighbors, 0), *ranges)
         _solve(pointer_into(points, 0), lists, viewpoint, results)
         for lane in range(used):
             for axis in range(3):
@@ -182,7 +184,13 @@ def _find_axes(
 
 
 def find_axes(
-    points: Array, neighbors: Array, row_splits: Array, rows: Array, viewpoint: HostArray, eigenvalues: Array, normals: Array
+    points: Array,
+    neighbors: Array,
+    row_splits: Array,
+    rows: Array,
+    viewpoint: HostArray,
+    eigenvalues: Array,
+    normals: Array,
 ) -> None:
     """Fill ``rows`` of two (N, 3) arrays from the covariance of each one's segment of ``neighbors``.
 
@@ -191,4 +199,14 @@ def find_axes(
     float64s of ``viewpoint``, or up if that is empty.
     """
     cost = LANES * (40 + 2 * len(neighbors) / len(rows))
-    _find_axes(-(-len(rows) // LANES), points, neighbors, row_splits, rows, viewpoint, eigenvalues, normals, cost=cost)
+    _find_axes(
+        -(-len(rows) // LANES),
+        points,
+        neighbors,
+        row_splits,
+        rows,
+        viewpoint,
+        eigenvalues,
+        normals,
+        cost=cost,
+    )

@@ -156,7 +156,15 @@ def _gatherer(plain: bool) -> Compiled:
     return kernel(gather)
 
 
-def _run(tree: Tree, queries: Tree, search: Search, cap: int, row_splits: Array, results: Any, most_pairs: int | None = None) -> None:
+def _run(
+    tree: Tree,
+    queries: Tree,
+    search: Search,
+    cap: int,
+    row_splits: Array,
+    results: Any,
+    most_pairs: int | None = None,
+) -> None:
     request = search, cap, row_splits, np.array([most_pairs or MAX_ROWS**2], np.int64)
     leaves, trees = len(queries.leaves), (tree[:4], tree.roots, queries[:4], queries.leaves)
     cost = LEAF_SIZE * 50 + len(results[0]) / max(leaves, 1) * 2
@@ -190,7 +198,15 @@ def count_within(tree: Tree, queries: Tree, search: Search, cap: int, most_pairs
         settled = np.zeros(len(tree.entries), bool)
         _settle_crowds(tree[:4], search, cap, counts, settled)
         queries = tree._replace(leaves=tree.leaves[~settled[tree.leaves[:, 0]]])
-    _run(tree, queries, search, cap, np.empty(0, np.int64), (np.empty(0, tree.coordinates.dtype), counts), most_pairs)
+    _run(
+        tree,
+        queries,
+        search,
+        cap,
+        np.empty(0, np.int64),
+        (np.empty(0, tree.coordinates.dtype), counts),
+        most_pairs,
+    )
     return counts
 
 

@@ -62,7 +62,15 @@ def project_points(points: Array, shape: tuple[int, int], view: HostArray) -> tu
 
 
 def find_axes(
-    points: Array, neighbors: Array, row_splits: Array, rows: Array, viewpoint: HostArray, eigenvalues: Array, normals: Array
+    points: Array,
+    neighbors: Array,
+    row_splits: Array,
+    rows: Array,
+    viewpoint: HostArray,
+    eigenvalues: Array,
+    normals: Array,
 ) -> None:
     eye = _by_value(viewpoint if len(viewpoint) else np.full(3, np.nan))
-    _find_axes[points.dtype](len(rows), points, neighbors, row_splits, len(rows), rows, eye, eigenvalues, normals)
+    _find_axes[points.dtype](
+        len(rows), points, neighbors, row_splits, len(rows), rows, eye, eigenvalues, normals
+    )

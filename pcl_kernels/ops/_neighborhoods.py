@@ -45,7 +45,7 @@ def within_in_parts(
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Some rows at a time, with the indices and row splits of the points within the limit, of which they have
     ``counts``. A row whose count is 0 is left out."""
-    xp, kernels = backend.xp, backend.kernels
+    kernels = backend.kernels
     most = min(max(PART_PAIRS, PART_PAIRS_PER_POINT * len(counts)), 2**28)
     for _, rows in kernels.split_queries(batch.tree, 1):  # in curve order, so that a part's queries are close
         rows = rows[take_rows(backend, counts, rows) > 0]

@@ -35,7 +35,9 @@ class Trials:
         sample = to_host("points", self._sample)[:, :3]
         few = np.sort(sample[:: len(sample) // 9 + 1], axis=0)
         self._origin = few[len(few) // 2]  # a median, so that no far outlier becomes the origin
-        self.sample = np.stack([sample[:, axis] - np.float64(self._origin[axis]) for axis in range(3)], axis=1)
+        self.sample = np.stack(
+            [sample[:, axis] - np.float64(self._origin[axis]) for axis in range(3)], axis=1
+        )
 
     def draw(self, count: int) -> HostArray:
         """Triples of distinct points of the sample."""

@@ -44,7 +44,9 @@ def scatter_of(points: HostArray) -> Scatter | None:
     columns = points.T.copy()
     centre = columns.mean(axis=1)
     columns -= centre[:, None]
-    covariance = np.einsum("in,jn->ij", columns, columns) / len(points)  # BLAS might sum by its number of threads
+    covariance = np.einsum("in,jn->ij", columns, columns) / len(
+        points
+    )  # BLAS might sum by its number of threads
     return Scatter(centre, *np.linalg.eigh(covariance)) if np.isfinite(covariance).all() else None
 
 
@@ -70,7 +72,9 @@ def _strongest_layer(heights: HostArray, distance: float) -> Layer:
     below = np.concatenate(([0], np.bincount(bins, minlength=4 * BINS).cumsum()))
     strengths = _strength(below[_TOPS] - below[_BOTTOMS], REACHES / BINS)
     reach, middle = divmod(int(strengths.argmax()), len(MIDDLES))
-    return Layer((MIDDLES[middle] / BINS - 2) * distance, REACHES.item(reach) / BINS * distance, strengths.max())
+    return Layer(
+        (MIDDLES[middle] / BINS - 2) * distance, REACHES.item(reach) / BINS * distance, strengths.max()
+    )
 
 
 def surface_near(guess: HostArray, slab: HostArray, points: HostArray, distance: float) -> HostArray | None:

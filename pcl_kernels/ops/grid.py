@@ -132,7 +132,7 @@ def to_dense(
         fill_row = checks.fill("fill", fill, values, values.shape[1:])
         for axis, name in enumerate("xyz"):
             column = backend.kernels.contiguous(coords[:, axis])
-            checks.in_range(backend, f"{name} of coords, for shape {shape},", column, 0, shape[axis] - 1)
+            checks.in_range(backend, f"{name} of coords in shape {shape}", column, 0, shape[axis] - 1)
 
         cell = xp.zeros(len(coords), np.int64)
         if splits is not None:

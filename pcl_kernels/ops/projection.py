@@ -58,7 +58,9 @@ def transform(points: Array, matrix: Any) -> Array:
     """
     given = to_host("matrix", matrix)
     if given.dtype.kind not in "iuf" or given.shape not in ((4, 4), (3, 4), (3, 3)):
-        raise ValueError(f"matrix must hold numbers in shape (4, 4), (3, 4) or (3, 3), not {given.dtype} in {given.shape}")
+        raise ValueError(
+            f"matrix must hold numbers in shape (4, 4), (3, 4) or (3, 3), not {given.dtype} in {given.shape}"
+        )
     if not np.isfinite(given).all() or (
         len(given) == 4 and abs(given[3] - (0, 0, 0, 1)).max() > LAST_ROW_TOLERANCE
     ):

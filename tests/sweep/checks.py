@@ -1,0 +1,10 @@
+"""Every check, by name. Each takes a `Draw`."""
+
+from tests.sweep import geometry, ragged, search, sparse, trees, voxels
+
+CHECKS = {
+    name.removeprefix("check_"): check
+    for family in (trees, search, voxels, ragged, sparse, geometry)
+    for name, check in vars(family).items()
+    if name.startswith("check_")
+}
