@@ -52,7 +52,7 @@ def assert_as_good_a_plane(points: Any, distance: float, ours: pk.Plane, plane: 
     On a thinned or simulated cloud, chance can give either side a few more.
     """
 
-    def on_surface(coefficients: Any) -> int:
+    def on_surface(coefficients: Any) -> Any:
         return np.count_nonzero(abs(points[:, :3] @ coefficients[:3] + coefficients[3]) <= distance / 4)
 
     count = ours.inliers.sum()

@@ -1,7 +1,8 @@
 """Everything that needs a real GPU: the tests, compute-sanitizer over them, and the benchmarks.
 
-Each step ends within eight minutes, and skips what needs a library that is missing. Output is added to the report
-as it comes. The exit status is 1 if a step failed, or ran out of time; repeat that one with a narrower -k.
+Each step ends within eight minutes, and skips what needs a library that is missing. Output is added to the
+report as it comes. The exit status is 1 if a step failed, or ran out of time; repeat that one with a narrower
+-k.
 """
 
 import argparse
@@ -35,7 +36,7 @@ class Step:
 
     def __init__(self, name, report, seconds):
         self.name, self._report, self.seconds = name, report, seconds
-        self.tally, self._lock = collections.Counter(), threading.Lock()
+        self.tally, self._told, self._lock = collections.Counter(), set(), threading.Lock()
 
     def write(self, line):
         with self._lock, self._report.open("a", encoding="utf-8") as file:
@@ -74,11 +75,14 @@ class Step:
 
     def _take(self, number, line):
         if line.startswith(TALLY):
-            _, outcome, count, *_ = line.split()
+            _, outcome, count, *detail = line.split()
             with self._lock:
                 self.tally[outcome] += int(count)
-            if outcome == "passed":
+                is_repeat = line in self._told  # every share collects every file
+                self._told.add(line)
+            if outcome in ("chosen", "passed") or is_repeat:
                 return
+            line = " ".join([outcome, *detail])
         if line:
             self.write(f"[{number}] {line}")
 

@@ -28,17 +28,16 @@ def _skip_if_missing(report):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    return _skip_if_missing((yield))
+    report = _skip_if_missing((yield))
+    if not report.passed:
+        reason = report.longrepr[2] if report.skipped else report.longrepr
+        _tell("uncollected", 1, f"{report.nodeid}: {reason}")
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _skip_if_missing((yield))
-
-
-def pytest_collectreport(report):
-    if not report.passed:
-        print(f"\n{report.nodeid} is left out: {report.longrepr[2] if report.skipped else report.longrepr}")
 
 
 @pytest.hookimpl(trylast=True)

@@ -52,7 +52,8 @@ def fresh_byte():
 
 checked.poison.value = 77
 with backend_for():
-    print(fresh_byte(), set(np.empty(9, np.uint8).tolist()), {np.empty(10**6, np.uint8).min().item() for _ in "ab"})
+    print(fresh_byte(), set(np.empty(9, np.uint8).tolist()), end=" ")
+    print({np.empty(10**6, np.uint8).min().item() for _ in "ab"})
 """
 
 UNDER_EACH_POISON = """
@@ -60,7 +61,8 @@ import sys, numpy as np, pcl_kernels as pk
 from pcl_kernels._cpu import count_near_planes
 from tests import backends, naive
 rng = np.random.default_rng(103)
-small, crowded = rng.random((256, 3)), -(rng.random((5000, 3)) / 2 + 0.5) * 0.5 ** (np.arange(5000)[:, None] / 20)
+small = rng.random((256, 3))
+crowded = -(rng.random((5000, 3)) / 2 + 0.5) * 0.5 ** (np.arange(5000)[:, None] / 20)
 for call in sys.argv[1:]:
     outcomes = set()
     for poison in range(len(backends.POISONS)):
@@ -117,5 +119,5 @@ def test_a_planted_bug_shows(package_copy, module, right, planted, outcomes):
 
 
 def test_users_get_none_of_it():
-    program = "import sys, pcl_kernels as pk; pk.gather([1.0], [0]); print([m for m in sys.modules if 'checked' in m])"
-    assert run_python(program, PCL_KERNELS_CHECKED="") == "[]"
+    program = "import sys, pcl_kernels as pk; pk.gather([1.0], [0]); print(list(sys.modules))"
+    assert "checked" not in run_python(program, PCL_KERNELS_CHECKED="")

@@ -13,7 +13,8 @@ assert pcl_kernels.cli.main(["doctor", "--compile"]) == 0
 kernels = [item for item in gc.get_objects() if isinstance(item, Dispatcher)]
 kernels = [kernel for kernel in kernels if type(kernel._cache) is cache._Cache]
 unused = {kernel.py_func.__qualname__ for kernel in kernels if not kernel.signatures}
-print(len(kernels) > 50, sorted(unused - {'_link', '_number', '_let_go'}))  # two are cached within their caller
+# Two are cached within their caller, and one serves only the benchmarks.
+print(len(kernels) > 50, sorted(unused - {'_link', '_number', '_let_go'}))
 """
 
 

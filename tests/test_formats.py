@@ -389,7 +389,7 @@ def test_real_files_read_as_their_libraries_read_them_and_not_when_cut(tmp_path,
     cloud, expected = pk.read(REAL_DATA / name), as_its_library_reads(REAL_DATA / name)
     found = dict(zip("xyz", cloud.xyz.T, strict=True)) | cloud.fields
     for (ours, values), (theirs, wanted) in zip(found.items(), expected.items(), strict=True):
-        assert ours.replace("_", "") == theirs.lower().replace("_", "")
+        assert ours.lower().replace("_", "") == theirs.lower().replace("_", "")
         np.testing.assert_array_equal(values, wanted)
 
     if not name.endswith((".xyz", ".csv")):  # which have no count

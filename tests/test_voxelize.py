@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from pcl_kernels.dataset.contents import scan_arrays
 from tests import naive
 from tests.support import assert_same, each_golden, random_splits, real_scan
 
@@ -65,6 +64,8 @@ def test_every_cause_of_dropping_is_counted(backend):
 
 @pytest.mark.parametrize("caps", [{}, {"max_points": 3}, {"max_points": 3, "max_voxels": 20}])
 def test_the_packed_form_is_the_padded_form_without_padding(backend, rng, caps):
+    from pcl_kernels.dataset.contents import scan_arrays  # here, since datasets need a file library
+
     points = awkward_cloud(rng, 900, 1.0, np.float32)
     expected = naive.voxelize(points, 1.0, BOX, **{"max_points": 900, **caps})
     settings = {"voxel_size": 1.0, "bounds": BOX, "max_points": None, "max_voxels": None, **caps}

@@ -114,7 +114,7 @@ def store_chosen(_: Any, array: Any, position: Any, vector: Any, bits: Any) -> A
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pack = _pack_by_register if has_feature("avx2") else _pack_by_lane
-        address = element_address(context, builder, array, *values[:2], vector.lanes)
+        address = element_address(context, builder, array, values[0], values[1], vector.lanes)
         pack(builder, address, values[2], values[3], vector)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.lanes), types.int64), emit

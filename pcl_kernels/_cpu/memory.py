@@ -1,8 +1,8 @@
 """Pointers, atomics, prefetches and byte copies for kernels, as LLVM IR that compiles for any CPU.
 
-Positions count an array's elements from its start, whatever its shape, and only the checked mode checks them. A
-pointer serves wherever an array does, and compiles faster. It keeps nothing alive: take it from an argument,
-not a local.
+Positions count an array's elements from its start, whatever its shape, and only the checked mode checks them.
+A pointer serves wherever an array does, and compiles faster. It keeps nothing alive: take it from an
+argument, not a local.
 """
 
 from typing import Any

@@ -93,7 +93,7 @@ def address_of(function: Any, *, for_c: bool = False) -> int:
 
 
 def python_function(name: str, result: Any, *arguments: Any) -> Any:
-    """A function of Python's C API. The types are not set on ``ctypes.pythonapi``, which all libraries share."""
+    """A function of Python's C API. Its types are not set on ``ctypes.pythonapi``, which is shared."""
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 

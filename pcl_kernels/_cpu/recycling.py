@@ -7,6 +7,7 @@ its allocator instead (NEP 49), and an array is freed by the one that made it, w
 
 import contextvars
 import ctypes
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import leading_zeros
-from numpy._core import _multiarray_umath
 
 from .compiler import CHECKED, helper, intrinsic, jit
 from .memory import exchange, pointer_into, replace_if, words_at
@@ -64,7 +64,8 @@ def _remove(store: Any, place: int) -> int:
 def _reuse(store: Any, size: int) -> int:
     """A block of this size, or 0. Without a GIL, a thread that meets another here gets 0 too.
 
-    Taking the lowest address gives each array the same block from call to call, and so the same cores' caches.
+    Taking the lowest address gives each array the same block from call to call, and so the same cores'
+    caches.
     """
     address = chosen = 0
     if _is_kept(size) and replace_if(pointer_into(store, LOCKED), 0, 1):
@@ -150,7 +151,10 @@ _open_capsule = python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.
 _new_capsule = python_function(
     "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
 )
-_api = ctypes.cast(_open_capsule(_multiarray_umath._ARRAY_API, None), ctypes.POINTER(ctypes.c_void_p))
+_api = ctypes.cast(
+    _open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None),
+    ctypes.POINTER(ctypes.c_void_p),
+)
 _default = ctypes.py_object.from_address(_api[_DEFAULT_HANDLER]).value
 
 _store = np.zeros(STORE_WORDS, np.int64)

@@ -194,9 +194,9 @@ def find_axes(
 ) -> None:
     """Fill ``rows`` of two (N, 3) arrays from the covariance of each one's segment of ``neighbors``.
 
-    No segment is empty, and any -1 comes at the end of its own. The eigenvalues descend, and are NaN for fewer
-    than three neighbours. The normal is then NaN too, as it is where they all coincide. It faces the three
-    float64s of ``viewpoint``, or up if that is empty.
+    No segment is empty, and any -1 comes at the end of its own. The eigenvalues descend, and are NaN for
+    fewer than three neighbours. The normal is then NaN too, as it is where they all coincide. It faces the
+    three float64s of ``viewpoint``, or up if that is empty.
     """
     cost = LANES * (40 + 2 * len(neighbors) / len(rows))
     _find_axes(

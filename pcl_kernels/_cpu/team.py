@@ -1,8 +1,8 @@
 """Who runs a kernel's chunks: Numba's threads while the machine is quiet, and otherwise our own workers.
 
-Numba's threads spin between calls, and PyTorch shares them, so on free cores they start soonest. But each call
-waits for every one of them, which takes milliseconds if one has lost its core. After such a stall the workers
-take over for a while.
+Numba's threads spin between calls, and PyTorch shares them, so on free cores they start soonest. But each
+call waits for every one of them, which takes milliseconds if one has lost its core. After such a stall the
+workers take over for a while.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ _numba_driver = jit(_drive, parallel=True)
 
 
 def _start_numbas_threads() -> None:
-    """Starting them fixes the way that processes start, and sets OpenMP's thread count, which is PyTorch's too.
+    """That fixes the way that processes start, and sets OpenMP's thread count, which is PyTorch's too.
 
     The first is undone. The second holds for one thread, so a thread that then ends does the starting.
     """
@@ -94,7 +94,7 @@ class Team:
                 self._look_for_stall(elapsed, time.thread_time_ns() - cpu_began)
 
     def _look_for_stall(self, elapsed: int, on_cpu: int) -> None:
-        """A stall shows as a thread that came too late for any chunk, or as time that the caller did not run."""
+        """A stall shows as a thread too late for any chunk, or as time when the caller did not run."""
         lost = elapsed if self._board.item(LATECOMERS) else elapsed - on_cpu
         if lost > STALL:
             self.busy_until = time.perf_counter_ns() + min(lost * RESPITE_PER_STALL, LONGEST_RESPITE)

@@ -4,7 +4,8 @@ The caller posts the job, wakes the workers and starts on it. One that comes too
 and its share done. They sleep between jobs, so they take no core from other work, and the system runs them
 promptly when they wake.
 
-They are bare threads, started and parked with the portable functions of Python's C API, and never take the GIL.
+They are bare threads, started and parked with the portable functions of Python's C API, and never take the
+GIL.
 """
 
 import ctypes

@@ -92,7 +92,7 @@ def children(footprint: Footprint) -> Spread:
 
 
 def check_within_grid(backend: Backend, coords: Array, footprint: Footprint, shape: tuple[int, ...]) -> None:
-    """Refuse sites that miss the outputs' grid by more than its size, or that fit it only in another axis order."""
+    """Refuse sites that miss the outputs' grid by over its size, or fit it only in another axis order."""
     xp, whole = backend.xp, backend.xp.asarray(np.array([0, len(coords)]))
     extremes = [reduce_rows(backend, coords, None, whole, extreme) for extreme in ("min", "max")]
     low, high = to_host("coords", xp.concatenate(extremes))
@@ -105,9 +105,9 @@ def check_within_grid(backend: Backend, coords: Array, footprint: Footprint, sha
     if wrong.any():
         axis = wrong.argmax()
         raise ValueError(
-            f"coords run from {low[axis]} to {high[axis]} on axis {axis}, but out_shape {shape} reads only from "
-            f"{first[axis]} to {end[axis] - 1} there: give both in one axis order, such as x, y, z and not z, y, x, "
-            "or crop coords first"
+            f"coords run from {low[axis]} to {high[axis]} on axis {axis}, but out_shape {shape} reads only "
+            f"from {first[axis]} to {end[axis] - 1} there: give both in one axis order, such as x, y, z and "
+            "not z, y, x, or crop coords first"
         )
 
 

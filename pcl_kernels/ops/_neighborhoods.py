@@ -10,7 +10,8 @@ from .._types import MAX_NORM, MAX_ROWS, Array, Search
 from ._search import Batch, row_splits_of
 from .voxels import take_rows
 
-# A part of the searches within a radius has this many pairs, or so many for each point of the batch if that is more.
+# A part of the searches within a radius has this many pairs, or so many for each point of the batch if that
+# is more.
 PART_PAIRS, PART_PAIRS_PER_POINT = 2**20, 4
 MANY_NEIGHBORS = 1024  # from here, looking for copies of a point costs little beside what it may save
 
@@ -26,7 +27,7 @@ def nearest_in_parts(
 
 
 def count_without_copies(backend: Backend, batch: Batch, search: Search) -> tuple[Array, Array | None]:
-    """How many points are within the limit of each; and if that can be many, the first row at each one's place.
+    """How many points are within the limit of each; and if that is many, the first row at each one's place.
 
     A later copy of a point then counts 0, since it can share the first one's result. A sensor's thousands of
     rows of zeros would otherwise take quadratic time. A missing point is its own first row.

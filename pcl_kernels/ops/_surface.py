@@ -1,7 +1,8 @@
 """Find the surface among a plane's inliers.
 
-The plane with the most inliers is not the surface's own: a floor's rises until the floor is about to drop out of
-reach, to take in what stands on it. So look among the heights for the layer that stands out most, and fit that.
+The plane with the most inliers is not the surface's own: a floor's rises until the floor is about to drop out
+of reach, to take in what stands on it. So look among the heights for the layer that stands out most, and fit
+that.
 """
 
 from typing import Any, NamedTuple

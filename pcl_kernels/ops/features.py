@@ -97,7 +97,8 @@ def estimate_normals(
     ----------
     points : (N, 3 or more)
     k : int, optional
-        Take so many of the nearest points, counting the point itself. At least 3, and 30 if there is no radius.
+        Take so many of the nearest points, counting the point itself. At least 3, and 30 if there is no
+        radius.
     radius : float, optional
         Take all the points within this distance or, with ``k``, the nearest ``k`` of them.
     viewpoint : three floats, optional

@@ -200,8 +200,8 @@ def kernel_map(
     out_coords : (M, D) integers, optional
         The output sites themselves.
     out_shape : D integers, optional
-        With "reached", keep only the sites from 0 to below this. Inputs that belong to some other grid, as when
-        the axes are in another order, are refused.
+        With "reached", keep only the sites from 0 to below this. Inputs that belong to some other grid, as
+        when the axes are in another order, are refused.
     splits, out_splits : (B + 1,) integers, optional
         Each cloud's rows of ``coords`` and of ``out_coords``.
 

@@ -37,7 +37,7 @@ class NeighborList:
     distances: Array
 
     def to_scipy(self, num_points: int) -> Any:
-        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``. Zeros are stored, and index -1 is not."""
+        """The distances as a (Q, num_points) ``scipy.sparse.csr_array``, with zeros and without any -1."""
         from scipy.sparse import csr_array
 
         num_points, host = checks.integer("num_points", num_points, minimum=0), backend_for()
@@ -45,7 +45,8 @@ class NeighborList:
         distances = checks.rows(host, "distances", to_host("distances", self.distances))
         if indices.ndim != 1 or distances.shape != indices.shape:
             raise ValueError(
-                f"indices and distances must be vectors of one length, not {indices.shape} and {distances.shape}"
+                f"indices and distances must be vectors of one length, not {indices.shape} and "
+                f"{distances.shape}"
             )
         row_splits, _ = checks.row_splits(host, "row_splits", self.row_splits, len(indices))
         if indices.size and indices.max() >= num_points:

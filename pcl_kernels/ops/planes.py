@@ -34,9 +34,9 @@ def fit_plane(points: Array, distance: float, *, iterations: int = 1000, seed: i
     """Find the flat surface that the most points are near, such as the ground.
 
     The best of the random trials is refined. If a thin surface stands out among its inliers, as a floor does
-    under clutter, the result is that surface's plane. Otherwise it is the inliers' least-squares plane, unless
-    a nearby plane has significantly more. With fewer than three finite points, or none but on one line, the
-    coefficients are NaN and there is no inlier.
+    under clutter, the result is that surface's plane. Otherwise it is the inliers' least-squares plane,
+    unless a nearby plane has significantly more. With fewer than three finite points, or none but on one
+    line, the coefficients are NaN and there is no inlier.
 
     Parameters
     ----------

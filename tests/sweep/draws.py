@@ -20,7 +20,7 @@ LARGEST_SIMULATED = 1100
 
 
 def _constants():
-    """The integers that the CPU's kernels and the operators name, and the powers of two that CUDA's tiles are."""
+    """The integers that the CPU's kernels and the operators name, and powers of two for CUDA's tiles."""
     found = {2**power for power in range(16)}
     for module in pkgutil.walk_packages(pcl_kernels.__path__, "pcl_kernels."):
         if module.name.split(".")[1] in ("_cpu", "ops", "_types") and not module.name.endswith(".checked"):
@@ -67,10 +67,11 @@ class Draw:
 
     def __str__(self):
         batch = "one cloud" if self.splits is None else f"splits {self.splits.tolist()}"
-        return f"{self.name}, seed {self.seed}: {self.size} rows, {self.kind.__name__[1:]}, {self.dtype.__name__}, {batch}"
+        cloud = f"{self.size} rows, {self.kind.__name__[1:]}, {self.dtype.__name__}"
+        return f"{self.name}, seed {self.seed}: {cloud}, {batch}"
 
     def check(self, check):
-        """Run a check, with some poison and some way of sharing out the work. Returns whether it took this size."""
+        """Run a check with some poison and some sharing of the work. Returns whether it took this size."""
         simulated = self.backend.name == "simulator"
         if self.size > min(getattr(check, "largest", np.inf), LARGEST_SIMULATED if simulated else np.inf):
             return False

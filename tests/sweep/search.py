@@ -10,7 +10,7 @@ from tests.sweep.draws import SMALL, up_to
 
 
 def _search_inputs(draw):
-    """Points, and the options of a search. The references cannot take every point of a large cloud as a query."""
+    """Points, and the options of a search. A large cloud has few queries, for the references' sake."""
     points = draw.cloud(draw.pick(3, 3, 3, 3, 1, 2, 4, 9))
     options = {"norm": draw.pick(2, 2, 2, 1, np.inf), "splits": draw.splits}
     if draw.size > 2 * SMALL or draw.chance(0.4):
