@@ -4,9 +4,12 @@ NumPy arrays run Numba kernels, and CuPy arrays CUDA kernels; PyTorch tensors us
 device. Neither backend is loaded until a function needs it.
 """
 
+import time as _time
+
 import lazy_loader
 
 __version__ = "0.2.0"
+_IMPORTED_AT = _time.time()  # a source file that changed later may not be the code that runs
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # reads __init__.pyi
 # `import *` must not hide Python's own io, or need matplotlib.

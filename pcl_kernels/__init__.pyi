@@ -77,3 +77,4 @@ from .ops.voxels import (
 from .sample import sample_scan as sample_scan
 
 __version__: str
+_IMPORTED_AT: float

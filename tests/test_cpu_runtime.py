@@ -87,6 +87,17 @@ print(torch.get_num_threads())
     assert run_python(program, NUMBA_NUM_THREADS="3", OMP_NUM_THREADS="1") == "1"
 
 
+def test_the_first_call_may_come_after_the_main_thread_has_ended():
+    program = """
+import logging, threading, numpy as np, pcl_kernels as pk
+def late():
+    threading.main_thread().join()
+    print(pk.voxel_map(np.zeros((200_000, 3), np.float32), 1).counts)
+threading.Thread(target=late).start()
+"""
+    assert run_python(program) == "[200000]"
+
+
 def test_the_workqueue_layer_is_left_to_the_users_own_functions():
     program = """
 import threading, numba, numpy as np, pcl_kernels as pk

@@ -103,6 +103,23 @@ print(*(add(10) for add in adders), sum(len(add.stats.cache_hits) for add in add
     assert runs == ["11 0", "12 0", "12 11 13 2"]
 
 
+def test_code_whose_source_changed_under_the_process_is_not_stored(package_copy):
+    (path := package_copy / "pcl_kernels" / "_cpu" / "closures.py").write_text(CLOSURES)
+    program = """
+import pathlib, sys
+from pcl_kernels._cpu import closures
+for new in sys.argv[1:]:
+    pathlib.Path(closures.__file__).write_text(new)
+print(closures.adder(1)(10))
+"""
+    assert (
+        run_python(program, CLOSURES.replace("number + amount", "number + 2 * amount"), folder=package_copy)
+        == "11"
+    )
+    assert "2 * amount" in path.read_text()
+    assert run_python(program, folder=package_copy) == "12"
+
+
 def test_an_entry_depends_on_every_module_that_its_own_imports():
     for path in (cache.PACKAGE / "_cpu").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):

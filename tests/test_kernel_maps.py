@@ -165,12 +165,12 @@ def test_bad_arguments_are_named(options, message):
 
 
 @pytest.mark.parametrize(
-    ("site", "axis"), [((10, 800, 1000), 2), ((1500, 900, 10), 0), ((9000, 9000, 10), 0), ((5, -2000, 5), 1)]
+    ("site", "axis"), [((10, 800, 1000), 2), ((1590, 900, 10), 0), ((9000, 9000, 10), 0), ((5, -2000, 5), 1)]
 )
 def test_sites_of_another_grid_are_refused(backend, site, axis):
     with pytest.raises(ValueError, match=f"on axis {axis}, but out_shape .* axis order"):
         pk.kernel_map(
-            backend.put(np.array([site, (0, 0, 0)])), stride=2, outputs="reached", out_shape=(704, 800, 20)
+            backend.put(np.array([site, (-2, 0, 0)])), stride=2, outputs="reached", out_shape=(704, 800, 20)
         )
 
 
@@ -178,3 +178,5 @@ def test_sites_at_the_grids_edges_or_a_little_past_are_not(backend):
     coords = backend.put(np.array([[0, 0, 0], [9, 7, 5], [-4, 0, 8]]))
     found = pk.kernel_map(coords, stride=2, padding=0, outputs="reached", out_shape=(4, 3, 2))
     assert backend.get(found.out_coords).tolist() == [[0, 0, 0]]
+    coords = backend.put(np.array([[100, 100, 10], [1420, 100, 10]]))  # which would also fit as y, x, z
+    assert pk.kernel_map(coords, stride=2, outputs="reached", out_shape=(704, 800, 20)).num_outputs == 1

@@ -23,6 +23,8 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
+from .. import _IMPORTED_AT
+
 PACKAGE = Path(__file__).parent.parent
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -44,8 +46,17 @@ def _imported_files(path: Path, source: str) -> Iterator[Path]:
 
 @functools.cache
 def _scan(path: Path) -> tuple[str, tuple[Path, ...]]:
-    """A module's digest, and the package's modules that it imports."""
-    source = path.read_text(encoding="utf-8")
+    """A module's digest, and the package's modules that it imports.
+
+    The digest is empty if the file is gone or has changed under this process, as in an upgrade under a
+    notebook.
+    """
+    try:
+        source, status = path.read_text(encoding="utf-8"), path.stat()
+    except OSError:
+        return "", ()
+    if max(status.st_mtime, status.st_ctime) > _IMPORTED_AT:
+        return "", ()
     return _digest(source), tuple(_imported_files(path, source))
 
 
@@ -133,7 +144,9 @@ def _checksum(path: Path, code: bytes) -> bytes:
 def cache_for(function: FunctionType, name: str, settings: object) -> Any:
     """The cache of a function compiled with some settings. It keeps nothing unless it knows every source."""
     files, folder = _defining_files(function), cache_folder()
-    if folder is None or not all(path.is_relative_to(PACKAGE) and path.exists() for path in files):
+    if folder is None or not all(path.is_relative_to(PACKAGE) for path in files):
         return caching.NullCache()
     sources = sorted(_scan(path)[0] for path in frozenset().union(*map(dependencies, files)))
+    if not all(sources):
+        return caching.NullCache()
     return _Cache(folder, name, _digest(sources), _digest(identity(function), settings))

@@ -6,10 +6,11 @@ workers take over for a while.
 """
 
 import contextlib
+import ctypes
 import functools
 import multiprocessing
 import time
-from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -43,15 +44,14 @@ _numba_driver = jit(_drive, parallel=True)
 
 
 def _start_numbas_threads() -> None:
-    """That fixes the way that processes start, and sets OpenMP's thread count, which is PyTorch's too.
-
-    The first is undone. The second holds for one thread, so a thread that then ends does the starting.
-    """
-    start_method = multiprocessing.get_start_method(allow_none=True)
-    with contextlib.suppress(RuntimeError), ThreadPoolExecutor(1) as starter:  # none starts as Python exits
-        starter.submit(numba.get_num_threads).result()
-    numba.get_num_threads()
-    multiprocessing.set_start_method(start_method, force=True)
+    """That sets OpenMP's thread count, which is PyTorch's too, and how processes start. Both are put back."""
+    with contextlib.ExitStack() as restore:
+        start_method = multiprocessing.get_start_method(allow_none=True)
+        restore.callback(multiprocessing.set_start_method, start_method, force=True)
+        with contextlib.suppress(ImportError, AttributeError):  # no OpenMP; or Windows, where none is shared
+            openmp = ctypes.CDLL(import_module("numba.np.ufunc.omppool").__file__)
+            restore.callback(openmp.omp_set_num_threads, openmp.omp_get_max_threads())
+        numba.get_num_threads()
 
 
 def _is_forked() -> bool:

@@ -12,6 +12,7 @@ from .._types import MAX_ROWS, Array, HostArray, Spread
 from ._reduce import reduce_rows
 
 MAX_OFFSETS = 2**16
+MISS_IN_ANOTHER_ORDER = 0.1  # of a grid's size. Less is more likely sites a little past its edge
 MAX_STRIDE = 2**15  # so that the remainders along four axes fit in one int64
 
 
@@ -100,8 +101,8 @@ def check_within_grid(backend: Backend, coords: Array, footprint: Footprint, sha
     first = np.minimum(footprint.offsets.min(axis=0), 0)
     end = footprint.stride * shape + np.maximum(footprint.offsets.max(axis=0), 0)
     miss = np.maximum(first - low, high + 1 - end)
-    fits_reordered = (low >= first).all() and (np.sort(high) < np.sort(end)).all()
-    wrong = miss > (0 if fits_reordered else end - first)
+    fits_reordered = (np.sort(high) < np.sort(end)).all()
+    wrong = miss > (end - first) * np.where(fits_reordered & (high >= end), MISS_IN_ANOTHER_ORDER, 1)
     if wrong.any():
         axis = wrong.argmax()
         raise ValueError(

@@ -146,7 +146,7 @@ def best_plane(trials: Trials, iterations: int) -> tuple[HostArray, Array] | Non
     if scatter is None or not scatter.variances[1] > THINNEST * scatter.variances[2]:
         return trials.place(plane)  # the sampled inliers are on a line, and fix no plane
     guess = _tightest(trials, inliers, scatter)
-    if (surface := surface_near(guess, plane, trials.sample, trials.distance)) is not None:
+    if (surface := surface_near(guess, [plane, scatter.plane], trials.sample, trials.distance)) is not None:
         return trials.place(surface)
     fitted, near_fitted = trials.place(scatter.plane)
     climbed, near_climbed = trials.place(_climb(trials, plane, scatter))

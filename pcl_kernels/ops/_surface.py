@@ -78,11 +78,15 @@ def _strongest_layer(heights: HostArray, distance: float) -> Layer:
     )
 
 
-def surface_near(guess: HostArray, slab: HostArray, points: HostArray, distance: float) -> HostArray | None:
-    """The plane of a thin layer near a `guess`, if it is clearly stronger than all the inliers of `slab`."""
+def surface_near(
+    guess: HostArray, slabs: list[HostArray], points: HostArray, distance: float
+) -> HostArray | None:
+    """The plane of a thin layer near a `guess`, if it is clearly stronger than any of the `slabs` of inliers."""
 
     def stands_out(points: HostArray) -> bool:
-        whole = _strength(np.count_nonzero(abs(heights_above(slab, points)) <= distance), 1)
+        whole = _strength(
+            max(np.count_nonzero(abs(heights_above(slab, points)) <= distance) for slab in slabs), 1
+        )
         return bool(_strongest_layer(heights_above(guess, points), distance).strength > CLEARLY * whole)
 
     if not stands_out(points):
