@@ -81,7 +81,7 @@ def _strongest_layer(heights: HostArray, distance: float) -> Layer:
 def surface_near(
     guess: HostArray, slabs: list[HostArray], points: HostArray, distance: float
 ) -> HostArray | None:
-    """The plane of a thin layer near a `guess`, if it is clearly stronger than any of the `slabs` of inliers."""
+    """The plane of a thin layer near a `guess`, if it is clearly stronger than each slab's inliers."""
 
     def stands_out(points: HostArray) -> bool:
         whole = _strength(
