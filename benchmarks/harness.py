@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pcl_kernels._cpu.recycling import release_blocks
+from pcl_kernels._cpu.runtime.recycling import release_blocks
 
 Call = Callable[[Any], Any]
 

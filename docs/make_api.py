@@ -13,11 +13,11 @@ import pcl_kernels as pk
 PAGE = Path(__file__).with_name("api.md")
 # The modules of each section.
 SECTIONS = {
-    "Voxels": "ops.voxels ops.grid",
-    "Neighbours and sampling": "ops.neighbors ops.index ops.edges ops.sampling",
+    "Voxels": "ops.voxels",
+    "Neighbours and sampling": "ops.search",
     "Ragged arrays": "ops.ragged",
-    "Sparse networks": "ops.kernel_maps ops.convolution ops.pooling ops.devoxelize ops.interpolation",
-    "Preprocessing": "ops.filters ops.features ops.planes ops.clustering ops.projection",
+    "Sparse networks": "ops.sparse",
+    "Preprocessing": "ops.geometry",
     "Files and datasets": "io.formats io.cloud sample dataset.writer dataset.reader dataset.batches",
     "Pictures": "plot.views",
     "Other libraries' layouts": " ".join(f"compat.{name}" for name in pk.compat.__all__),
@@ -75,7 +75,7 @@ def page() -> str:
     for title, modules in SECTIONS.items():
         parts.append(f"## {title}")
         for module, name in itertools.product(modules.split(), sorted(objects, key=str.swapcase)):
-            if name in objects and objects[name].__module__ == f"pcl_kernels.{module}":
+            if name in objects and objects[name].__module__.startswith(f"pcl_kernels.{module}"):
                 parts += describe(name, objects.pop(name))
     if objects:
         raise LookupError(f"SECTIONS has no place for {list(objects)}")

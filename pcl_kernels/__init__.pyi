@@ -3,58 +3,25 @@
 from . import compat as compat, dataset as dataset, io as io, plot as plot
 from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
 from .io import Cloud as Cloud, read as read, write as write
-from .ops.clustering import dbscan as dbscan
-from .ops.convolution import (
-    ConvGradients as ConvGradients,
-    sparse_conv as sparse_conv,
-    sparse_conv_backward as sparse_conv_backward,
+from .ops.geometry.dbscan import dbscan as dbscan
+from .ops.geometry.filters import (
+    in_bounds as in_bounds,
+    radius_inliers as radius_inliers,
+    statistical_inliers as statistical_inliers,
 )
-from .ops.devoxelize import (
-    Corners as Corners,
-    sparse_devoxelize as sparse_devoxelize,
-    sparse_devoxelize_backward as sparse_devoxelize_backward,
-    trilinear_devoxelize as trilinear_devoxelize,
-    trilinear_devoxelize_backward as trilinear_devoxelize_backward,
-    trilinear_weights as trilinear_weights,
-)
-from .ops.edges import (
-    InvertedNeighbors as InvertedNeighbors,
-    KnnGradients as KnnGradients,
-    invert_neighbors as invert_neighbors,
-    knn_backward as knn_backward,
-)
-from .ops.features import (
+from .ops.geometry.normals import (
     Normals as Normals,
     ShapeFeatures as ShapeFeatures,
     estimate_normals as estimate_normals,
     shape_features as shape_features,
 )
-from .ops.filters import (
-    in_bounds as in_bounds,
-    radius_inliers as radius_inliers,
-    statistical_inliers as statistical_inliers,
+from .ops.geometry.planes import Plane as Plane, fit_plane as fit_plane
+from .ops.geometry.projection import (
+    RangeImage as RangeImage,
+    range_image as range_image,
+    transform as transform,
 )
-from .ops.grid import (
-    PRESETS as PRESETS,
-    grid_positions as grid_positions,
-    grid_shape as grid_shape,
-    to_dense as to_dense,
-    voxel_centers as voxel_centers,
-)
-from .ops.index import Index as Index
-from .ops.interpolation import interpolate as interpolate, interpolate_backward as interpolate_backward
-from .ops.kernel_maps import KernelMap as KernelMap, kernel_map as kernel_map, upsample_map as upsample_map
-from .ops.neighbors import (
-    NeighborList as NeighborList,
-    Neighbors as Neighbors,
-    knn as knn,
-    radius_count as radius_count,
-    radius_search as radius_search,
-)
-from .ops.planes import Plane as Plane, fit_plane as fit_plane
-from .ops.pooling import sparse_pool as sparse_pool, sparse_pool_backward as sparse_pool_backward
-from .ops.projection import RangeImage as RangeImage, range_image as range_image, transform as transform
-from .ops.ragged import (
+from .ops.ragged.rows import (
     Packed as Packed,
     Padded as Padded,
     batch_ids as batch_ids,
@@ -63,8 +30,49 @@ from .ops.ragged import (
     pad as pad,
     segment_reduce as segment_reduce,
 )
-from .ops.sampling import Sample as Sample, farthest_point_sample as farthest_point_sample
-from .ops.voxels import (
+from .ops.search.edges import (
+    InvertedNeighbors as InvertedNeighbors,
+    KnnGradients as KnnGradients,
+    invert_neighbors as invert_neighbors,
+    knn_backward as knn_backward,
+)
+from .ops.search.index import Index as Index
+from .ops.search.neighbors import (
+    NeighborList as NeighborList,
+    Neighbors as Neighbors,
+    knn as knn,
+    radius_count as radius_count,
+    radius_search as radius_search,
+)
+from .ops.search.sampling import Sample as Sample, farthest_point_sample as farthest_point_sample
+from .ops.sparse.convolution import (
+    ConvGradients as ConvGradients,
+    sparse_conv as sparse_conv,
+    sparse_conv_backward as sparse_conv_backward,
+)
+from .ops.sparse.devoxelize import (
+    Corners as Corners,
+    sparse_devoxelize as sparse_devoxelize,
+    sparse_devoxelize_backward as sparse_devoxelize_backward,
+    trilinear_devoxelize as trilinear_devoxelize,
+    trilinear_devoxelize_backward as trilinear_devoxelize_backward,
+    trilinear_weights as trilinear_weights,
+)
+from .ops.sparse.interpolation import interpolate as interpolate, interpolate_backward as interpolate_backward
+from .ops.sparse.kernel_maps import (
+    KernelMap as KernelMap,
+    kernel_map as kernel_map,
+    upsample_map as upsample_map,
+)
+from .ops.sparse.pooling import sparse_pool as sparse_pool, sparse_pool_backward as sparse_pool_backward
+from .ops.voxels.grid import (
+    PRESETS as PRESETS,
+    grid_positions as grid_positions,
+    grid_shape as grid_shape,
+    to_dense as to_dense,
+    voxel_centers as voxel_centers,
+)
+from .ops.voxels.voxelize import (
     Downsampled as Downsampled,
     Dropped as Dropped,
     VoxelMap as VoxelMap,

@@ -83,7 +83,10 @@ class _CpuBackend(Backend):
 
 @functools.cache
 def _load_cpu() -> tuple[ModuleType, Any]:
-    return import_module("pcl_kernels._cpu"), import_module("pcl_kernels._cpu.recycling").start_recycling
+    from . import _cpu
+    from ._cpu.runtime.recycling import start_recycling
+
+    return _cpu, start_recycling
 
 
 class _CudaBackend(Backend):
@@ -171,7 +174,7 @@ def backend_for(**arrays: Array) -> Backend:
 def worker_on(gpu: int | None, alone: bool) -> Iterator[Any]:
     """The array module of a device, for one of many threads: each has its own stream, or `alone` one core."""
     if gpu is None:
-        with import_module("pcl_kernels._cpu.parallel").on_one_thread(alone), _CpuBackend():
+        with import_module("pcl_kernels._cpu.runtime.parallel").on_one_thread(alone), _CpuBackend():
             yield np
         return
     with _CudaBackend(gpu, None) as backend, backend.xp.cuda.Stream.ptds:

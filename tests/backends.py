@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from pcl_kernels._cpu.compiler import CHECKED
+from pcl_kernels._cpu.runtime.compiler import CHECKED
 from tests import cudasim
 
 # As floats and integers: tiny and very negative; NaN and -1; huge; about 0.75 and large; and zero.
@@ -18,7 +18,7 @@ POISONS = (0xA5, 0xFF, 0x7F, 0x3F, 0x00)
 def set_poison(number):
     """In checked mode, choose what fills fresh memory."""
     if CHECKED:
-        from pcl_kernels._cpu.checked import poison
+        from pcl_kernels._cpu.runtime.checked import poison
 
         poison.value = POISONS[number % len(POISONS)]
 

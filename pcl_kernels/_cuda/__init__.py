@@ -3,20 +3,24 @@
 Their contracts are the docstrings of the primitives of the same names in ``_cpu``.
 """
 
-from .arrays import cast_floats, contiguous, finite_extent, free_memory, survey
-from .convolution import convolve, correlate, plan_convolution
-from .edges import edge_lengths, edge_slopes, invert_edges
-from .geometry import count_near_planes, find_axes, mark_inside, mark_near_plane, move_points, project_points
-from .interpolation import blend_rows, find_corners, lower_corners, weigh_corners
-from .pooling import route_maxima
-from .rows import gather_rows, pad_rows, segment_ids, take_segments
-from .sampling import sample_farthest
-from .search import compare_all, count_within, find_components, find_nearest, list_within
-from .segments import reduce_segments, segment_mode
-from .sites import find_neighbors, index_sites, invert_table, spread_sites
-from .sorting import group_rows
-from .tree import arrange_queries, build_tree, split_queries
-from .voxels import fill_voxels, list_members, number_voxels
+from .geometry.dbscan import find_components
+from .geometry.filters import mark_inside
+from .geometry.normals import find_axes
+from .geometry.planes import count_near_planes, mark_near_plane
+from .geometry.projection import move_points, project_points
+from .ragged.arrays import cast_floats, contiguous, finite_extent, free_memory, survey
+from .ragged.reduce import reduce_segments, segment_mode
+from .ragged.rows import gather_rows, pad_rows, segment_ids, take_segments
+from .ragged.sorting import group_rows
+from .search.edges import edge_lengths, edge_slopes, invert_edges
+from .search.neighbors import compare_all, count_within, find_nearest, list_within
+from .search.sampling import sample_farthest
+from .search.tree import arrange_queries, build_tree, split_queries
+from .sparse.convolution import convolve, correlate, plan_convolution
+from .sparse.interpolation import blend_rows, find_corners, lower_corners, weigh_corners
+from .sparse.kernel_maps import find_neighbors, index_sites, invert_table, spread_sites
+from .sparse.pooling import route_maxima
+from .voxels.voxelize import fill_voxels, list_members, number_voxels
 
 __all__ = [
     "arrange_queries",

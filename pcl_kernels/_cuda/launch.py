@@ -81,6 +81,11 @@ def struct(*fields: Array | int | None) -> HostArray:
     return np.array(words, np.int64).view([("words", np.int64, len(words))])
 
 
+def by_value(numbers: HostArray) -> HostArray:
+    """A kernel's argument that is a struct of doubles."""
+    return np.array(numbers, np.float64).reshape(-1).view([("numbers", np.float64, numbers.size)])
+
+
 def upload_splits(splits: HostArray) -> Array | None:
     """Batch splits on the device, or None, which kernels take for one cloud."""
     return None if len(splits) == 2 else cupy.asarray(splits)

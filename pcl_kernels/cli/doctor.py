@@ -28,7 +28,7 @@ def define_doctor(parser: argparse.ArgumentParser) -> None:
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
-    from .._cpu.cache import cache_folder
+    from .._cpu.runtime.cache import cache_folder
 
     _show("pcl-kernels", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
     for name in PACKAGES:
@@ -62,7 +62,7 @@ def _version_of(name: str) -> str:
 def _processor() -> str:
     import numba
 
-    from .._cpu import compiler
+    from .._cpu.runtime import compiler
 
     threads = counted(numba.get_num_threads(), "thread")
     vectors = "" if compiler.has_feature("avx2") or compiler.has_feature("neon") else ", with no AVX2"
@@ -103,7 +103,7 @@ def _is_absent(error: Exception) -> bool:
 
 
 def _try_gpu(cupy: Any) -> tuple[str, bool]:
-    from ..ops.filters import in_bounds
+    from ..ops.geometry.filters import in_bounds
 
     name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     capability = cupy.cuda.Device().compute_capability

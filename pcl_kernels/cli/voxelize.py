@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..dataset import DatasetReport, voxelize_dataset
-from ..ops._reduce import REDUCTIONS
-from ..ops.grid import PRESETS
+from ..ops.ragged._reduce import REDUCTIONS
+from ..ops.voxels.grid import PRESETS
 from ..sample import sample_scan
 from .common import add_fields_option, add_layout_options, counted, print_json, printable
 

@@ -5,7 +5,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import Backend
 from .._types import Array
-from ..ops._search import Batch
+from ..ops.search._search import Batch
 
 
 class PaddedClouds:

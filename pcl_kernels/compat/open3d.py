@@ -9,9 +9,9 @@ from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._repr import summarised
 from .._types import Array
-from ..ops.devoxelize import trilinear_weights
-from ..ops.edges import invert_neighbors
-from ..ops.interpolation import interpolate, interpolate_backward
+from ..ops.search.edges import invert_neighbors
+from ..ops.sparse.devoxelize import trilinear_weights
+from ..ops.sparse.interpolation import interpolate, interpolate_backward
 
 _THEIR_NAMES = {
     "indices": "inp_neighbors_index",

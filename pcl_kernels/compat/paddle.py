@@ -5,7 +5,7 @@ from typing import Any
 from .. import _checks as checks
 from .._dispatch import backend_for
 from .._types import Array
-from ..ops.voxels import voxelize
+from ..ops.voxels.voxelize import voxelize
 
 
 def hard_voxelize(

@@ -8,9 +8,9 @@ from .. import _checks as checks
 from .._dispatch import Backend, backend_for
 from .._repr import summarised
 from .._types import Array, Search
-from ..ops._search import check_search, match_precision, nearest
-from ..ops.edges import knn_backward
-from ..ops.sampling import farthest_point_sample
+from ..ops.search._search import check_search, match_precision, nearest
+from ..ops.search.edges import knn_backward
+from ..ops.search.sampling import farthest_point_sample
 from ._padded import PaddedClouds
 
 

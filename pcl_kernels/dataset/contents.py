@@ -4,8 +4,8 @@ import numpy as np
 
 from .._dispatch import backend_for
 from .._types import MAX_ROWS, Array
-from ..ops._reduce import majority
-from ..ops.voxels import as_map, number_voxels, take_rows, voxel_reduce
+from ..ops.ragged._reduce import majority
+from ..ops.voxels.voxelize import as_map, number_voxels, take_rows, voxel_reduce
 from .settings import Settings
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from .._dispatch import to_host, worker_on
 from ..io.atomic import atomic_write
 from ..io.options import Options
-from ..ops.voxels import Dropped
+from ..ops.voxels.voxelize import Dropped
 from .contents import scan_arrays
 from .loading import Loaded, load_scan
 from .manifest import Failure, PendingScan, Scan, StoredScan

@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from ..ops.ragged import pad
+from ..ops.ragged.rows import pad
 from .inputs import AnyPath, absolute_path
 from .manifest import Manifest
 from .storage import MANIFEST, load_arrays

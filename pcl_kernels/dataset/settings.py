@@ -8,8 +8,8 @@ import numpy as np
 from .. import _checks as checks
 from ..io.labels import FIELDS as LABEL_FIELDS
 from ..io.names import AXES
-from ..ops._cells import corners_of, count_cells, pack_cells, sizes_of
-from ..ops._reduce import REDUCTIONS
+from ..ops.ragged._reduce import REDUCTIONS
+from ..ops.voxels._cells import corners_of, count_cells, pack_cells, sizes_of
 
 Settings = dict[str, Any]
 

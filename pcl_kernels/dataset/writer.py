@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _checks as checks
 from ..io.options import Options
-from ..ops.voxels import Dropped
+from ..ops.voxels.voxelize import Dropped
 from .inputs import AnyPath, absolute_path, find_inputs
 from .job import Job
 from .manifest import Failure, Manifest, StoredScan

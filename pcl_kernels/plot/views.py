@@ -7,10 +7,10 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import to_host
 from .._types import HostArray
-from ..ops._cells import sizes_of
-from ..ops.filters import in_bounds
-from ..ops.grid import voxel_centers
-from ..ops.projection import RangeImage
+from ..ops.geometry.filters import in_bounds
+from ..ops.geometry.projection import RangeImage
+from ..ops.voxels._cells import sizes_of
+from ..ops.voxels.grid import voxel_centers
 from .colours import Colouring, choose, paint, xyz_of
 
 PIXELS_PER_POINT = 2  # of a bird's-eye image: finer than this, a cloud fades into dots

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import pcl_kernels
-from pcl_kernels._cpu import parallel
-from pcl_kernels._cpu.team import team
+from pcl_kernels._cpu.runtime import parallel
+from pcl_kernels._cpu.runtime.team import team
 from tests import backends, clouds, cudasim
 from tests.support import random_splits
 
@@ -80,13 +80,13 @@ class Draw:
             patch.setattr(cudasim.settings, "seed", self.seed)
             if self.chance(0.4):
                 for name in ("parallel.MIN_PARALLEL_WORK", "team.MIN_WAKING_WORK"):
-                    patch.setattr(f"pcl_kernels._cpu.{name}", 1)
+                    patch.setattr(f"pcl_kernels._cpu.runtime.{name}", 1)
                 patch.setattr(parallel, "MIN_CHUNK_WORK", 1)
                 patch.setattr(parallel, "SLICE_WORK", self.pick(30 * self.size + 1000, parallel.SLICE_WORK))
                 patch.setattr(team(), "busy_until", self.pick(team().busy_until, np.inf))
-                patch.setattr("pcl_kernels._cpu.tree.PART_PAIRS", 4096)
-                patch.setattr("pcl_kernels.ops._neighborhoods.PART_PAIRS", 4096)
-                patch.setattr("pcl_kernels.ops._neighborhoods.MANY_NEIGHBORS", 40)
+                patch.setattr("pcl_kernels._cpu.search.tree.PART_PAIRS", 4096)
+                patch.setattr("pcl_kernels.ops.search._neighborhoods.PART_PAIRS", 4096)
+                patch.setattr("pcl_kernels.ops.search._neighborhoods.MANY_NEIGHBORS", 40)
             check(self)
         return True
 

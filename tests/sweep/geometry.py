@@ -3,7 +3,7 @@
 import numpy as np
 
 import pcl_kernels as pk
-from tests import naive_preprocessing as naive
+from tests.geometry import naive
 from tests.support import assert_same
 from tests.sweep.draws import up_to
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcl_kernels._cpu.tree import FANOUT
+from pcl_kernels._cpu.search.tree import FANOUT
 from pcl_kernels._dispatch import backend_for
 from pcl_kernels._types import LEAF_SIZE, MAX_ROWS
 from tests.support import assert_same

@@ -1,0 +1,1 @@
+"""Normals, filters, clusters, planes and projections."""

@@ -1,0 +1,1 @@
+"""Moving, sorting and reducing rows."""

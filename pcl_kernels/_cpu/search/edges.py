@@ -1,0 +1,159 @@
+"""Neighbour lists as edges: turn them round, measure them, and differentiate their lengths."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._types import MAX_NORM, Array, Search
+from ..ragged.rows import gather_rows
+from ..runtime.compiler import helper, jit
+from ..runtime.parallel import kernel, thread_count
+from ..runtime.pointers import is_index, pointer_into, unsigned
+
+MIN_PART = 2**14  # edges worth a thread and a histogram of their own
+MAX_PART = 2**24  # so that Ctrl-C lands
+
+
+@kernel
+def _count_targets(start: int, stop: int, targets: Array, cuts: Array, counts: Array) -> None:
+    for part in range(start, stop):
+        own = counts[part]
+        own[:] = 0
+        for edge in range(unsigned(cuts[part]), unsigned(cuts[part + 1])):
+            if is_index(targets[edge], len(own)):
+                own[np.uint32(targets[edge])] += 1
+
+
+@jit
+def _allot(counts: Array, row_splits: Array) -> None:
+    """Turn each part's count of each target into the position of its first such edge."""
+    row_splits[0] = total = 0
+    for target in range(counts.shape[1]):
+        for part in range(len(counts)):
+            counts[part, target], total = total, total + counts[part, target]
+        row_splits[target + 1] = total
+
+
+@kernel
+def _scatter_edges(
+    start: int, stop: int, edges: tuple[Array, ...], positions: Array, out: tuple[Array, Array]
+) -> None:
+    (targets, row_splits, cargo, cuts, first_rows), (sources, moved) = edges, out
+    for part in range(start, stop):
+        own, row, first = positions[part], first_rows[part], cuts[part]
+        while first < cuts[part + 1]:
+            end = min(row_splits[row + 1], cuts[part + 1])
+            for edge in range(unsigned(first), unsigned(end)):
+                if is_index(targets[edge], len(own)):
+                    target = np.uint32(targets[edge])
+                    position = np.uint32(own[target])
+                    own[target], sources[position] = position + 1, row
+                    if len(cargo):
+                        moved[position] = cargo[edge]
+            row, first = row + 1, end
+
+
+def invert_edges(
+    targets: Array, row_splits: Array, num_targets: int, attributes: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """Sort edges stably by their int32 target, leaving out those whose target is out of range.
+
+    Returns each one's int32 source, which is its segment of ``row_splits``; the targets' row splits; and each
+    one's row of ``attributes``. The first and last may run on past the edges that are kept.
+    """
+    count = len(targets)
+    parts = max(min(max(thread_count(), count // MAX_PART), count // max(num_targets, MIN_PART)), 1)
+    cuts, cost = np.arange(parts + 1) * count // parts, count / parts
+    positions, target_splits = np.empty((parts, num_targets), np.int32), np.empty(num_targets + 1, np.int64)
+    _count_targets(parts, targets, cuts, positions, cost=cost)
+    _allot(positions, target_splits)
+
+    sources = np.empty(target_splits[-1], np.int32)
+
+    def scatter(cargo: Array, moved: Array) -> None:
+        edges = targets, row_splits, cargo, cuts, row_splits.searchsorted(cuts, "right") - 1
+        _scatter_edges(parts, edges, positions, (sources, moved), cost=2 * cost)
+
+    if attributes is None:
+        scatter(sources[:0], sources[:0])
+        return sources, target_splits, None
+    row_shape, dtype = attributes.shape[1:], attributes.dtype
+    if attributes.nbytes == 4 * count:  # it travels with its edge; for any other size, the edge's number does
+        result = np.empty((len(sources), *row_shape), dtype)
+        scatter(np.frombuffer(attributes, np.int32), np.frombuffer(result, np.int32))
+        return sources, target_splits, result
+    order = np.empty_like(sources)
+    scatter(np.arange(count, dtype=np.int32), order)
+    return sources, target_splits, gather_rows(attributes, order, np.zeros(row_shape, dtype))
+
+
+@helper
+def _find_slope(query: Any, point: Any, dimensions: int, grad: float, search: Search, slope: Any) -> None:
+    zero = square = width = type(grad)(0)
+    if search.norm == 2:
+        factor = grad + grad
+        if search.take_root:
+            for axis in range(dimensions):
+                square += (query[axis] - point[axis]) * (query[axis] - point[axis])
+            factor = grad / np.sqrt(square) if square else zero
+        for axis in range(dimensions):
+            slope[axis] = (query[axis] - point[axis]) * factor
+        return
+    widest = -1
+    for axis in range(dimensions):
+        gap = abs(query[axis] - point[axis])
+        widest, width = (axis, gap) if gap > width else (widest, width)
+    for axis in range(dimensions):
+        ignored = search.norm == MAX_NORM and axis != widest
+        slope[axis] = zero if ignored else grad if query[axis] > point[axis] else -grad
+
+
+@kernel
+def _find_slopes(
+    start: int,
+    stop: int,
+    grad: Array,
+    points: Array,
+    queries: Array,
+    indices: Array,
+    search: Search,
+    out: Array,
+) -> None:
+    _, k, dimensions = out.shape
+    for query in range(start, stop):
+        own = pointer_into(queries, query * dimensions)
+        for edge in range(query * k, (query + 1) * k):
+            row, slope = pointer_into(indices, edge)[0], pointer_into(out, edge * dimensions)
+            point, scale = pointer_into(points, row * dimensions), pointer_into(grad, edge)[0]
+            if row < 0:
+                for axis in range(dimensions):
+                    slope[axis] = 0
+            elif dimensions == 3:  # as a constant, it unrolls the loops
+                _find_slope(own, point, 3, scale, search, slope)
+            else:
+                _find_slope(own, point, dimensions, scale, search, slope)
+
+
+def edge_slopes(grad: Array, points: Array, queries: Array, indices: Array, search: Search) -> Array:
+    """``grad`` times the gradient of each distance with respect to its query, (Q, k, D); 0 for index -1."""
+    out = np.empty((*indices.shape, points.shape[1]), points.dtype)
+    _find_slopes(len(out), grad, points, queries, indices, search, out, cost=1 + 2 * out[:1].size)
+    return out
+
+
+@kernel
+def _find_lengths(start: int, stop: int, points: Array, queries: Array, indices: Array, out: Array) -> None:
+    for query in range(unsigned(start), unsigned(stop)):
+        for place in range(indices.shape[1]):
+            row, square = indices[query, place], out.dtype.type(0)
+            for axis in range(points.shape[1] if row >= 0 else 0):
+                gap = queries[query, axis] - points[unsigned(row), axis]
+                square += gap * gap
+            out[query, place] = square
+
+
+def edge_lengths(points: Array, queries: Array, indices: Array) -> Array:
+    """The squared distance of norm 2 for each of (Q, k) indices, and 0 for index -1."""
+    out = np.empty(indices.shape, points.dtype)
+    _find_lengths(len(out), points, queries, indices, out, cost=1 + indices.shape[1] * points.shape[1])
+    return out

@@ -1,0 +1,156 @@
+"""The traversal of the tree, and the list of nearby leaves that spares most queries one of their own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._types import MAX_ROWS, Array
+from ..runtime.compiler import helper, routine
+from ..runtime.lanes import count_bits, mask_bits, store_chosen
+from ..runtime.pointers import pointer_into, row_of, widened
+from ..runtime.vectors import lane_numbers, load
+from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
+from .shortlist import Bound
+from .tree import FANOUT, View, boxes_from, entry_at, points_from
+
+# The orders of a walk. The last is curve order too, but stops at any node that is wholly within the bound.
+CURVE_ORDER, NEAREST_FIRST, WHOLE_NODES = range(3)
+DONE = TOO_MANY = -1
+
+
+class Walker(NamedTuple):
+    """A tree, with one thread's room to search it."""
+
+    tree: View
+    metric: Metric
+    stack: Any  # entries to visit
+    stack_distances: Any
+    nearby: Any  # the entries of the leaves near a group of queries
+    nearby_boxes: Boxes
+    hits: Any  # those of them that are near one query
+
+
+@routine
+def room_to_walk(coordinates: Array, depth: int, nearby: int) -> tuple[Array, Array, Array, Array]:
+    """The arrays of a walker that lists up to ``nearby`` leaves."""
+    height, width, real = FANOUT * (depth + 1), nearby + FANOUT, coordinates.dtype
+    return (
+        np.empty(height, np.int32),
+        np.empty(height, real),
+        np.empty((2, width), np.int32),
+        np.zeros((2, len(coordinates) * width), real),
+    )
+
+
+@helper
+def walker_of(tree: View, metric: Metric, room: tuple[Array, Array, Array, Array]) -> Walker:
+    stack, distances, entries, boxes = room
+    nearby_boxes = Boxes(row_of(boxes, 0), row_of(boxes, 1), entries.shape[1])
+    nearby, hits = row_of(entries, 0), row_of(entries, 1)
+    return Walker(
+        tree, metric, pointer_into(stack, 0), pointer_into(distances, 0), nearby, nearby_boxes, hits
+    )
+
+
+@helper
+def _put_nearest_on_top(walker: Walker, bottom: int, top: int) -> None:
+    entries, distances = walker.stack, walker.stack_distances
+    for unsorted in range(bottom + 1, top):
+        entry, distance, at = entries[unsorted], distances[unsorted], unsorted
+        row = entry_at(walker.tree, entry).lowest_row
+        while at > bottom and distances[at - 1] <= distance:
+            if distances[at - 1] == distance and entry_at(walker.tree, entries[at - 1]).lowest_row > row:
+                break
+            entries[at], distances[at] = entries[at - 1], distances[at - 1]
+            at -= 1
+        entries[at], distances[at] = entry, distance
+
+
+@helper
+def push_node(walker: Walker, node: int, box: Boxes, reach: float, top: int, order: int) -> int:
+    """Push the entries of a node that are within ``reach`` of a box. Returns the stack's new top.
+
+    A walk begins by pushing its root on the empty stack.
+    """
+    distances = to_boxes(walker.metric, box, boxes_from(walker.tree, node * FANOUT), walker.tree.node_zeros)
+    near = mask_bits(distances <= reach)
+    store_chosen(walker.stack, top, lane_numbers(FANOUT) + node * FANOUT, near)
+    store_chosen(walker.stack_distances, top, distances, near)
+    if order == NEAREST_FIRST:
+        _put_nearest_on_top(walker, top, top + count_bits(near))
+    return top + count_bits(near)
+
+
+@helper
+def is_within(tree: View, metric: Metric, entry: int, point: Boxes, reach: float) -> bool:
+    """Whether all of an entry's box is within ``reach`` of a point."""
+    distances = to_far_corners(metric, point, boxes_from(tree, entry & -FANOUT), tree.node_zeros)
+    return mask_bits(distances <= reach) >> (entry & FANOUT - 1) & 1 == 1
+
+
+@helper
+def is_narrow(tree: View, metric: Metric, entry: int, reach: float) -> bool:
+    """Whether every two of an entry's points are within ``reach`` of each other."""
+    box = boxes_from(tree, entry)
+    return is_within(tree, metric, entry, Boxes(box.low, box.low, box.stride), reach)
+
+
+@helper
+def next_leaf(walker: Walker, box: Boxes, bound: Bound, top: int, order: int) -> tuple[int, int]:
+    """Walk on to the next leaf that may hold a point within a bound of a box, which may tighten as it goes.
+
+    Returns the leaf's entry, or DONE, and the stack's new top.
+    """
+    while top:
+        top -= 1
+        number, distance = widened(walker.stack[top]), walker.stack_distances[top]
+        entry = entry_at(walker.tree, number)
+        if order == NEAREST_FIRST and (
+            distance > bound.distance or (distance == bound.distance and entry.lowest_row > bound.row)
+        ):
+            continue
+        if entry.child < 0 or (
+            order == WHOLE_NODES and is_within(walker.tree, walker.metric, number, box, bound.distance)
+        ):
+            return number, top
+        top = push_node(walker, entry.child, box, bound.distance, top, order)
+    return DONE, top
+
+
+@helper
+def list_nearby(walker: Walker, root: int, box: Boxes, reach: float) -> int:
+    """List the leaves within ``reach`` of a box, in curve order. Returns their number, or TOO_MANY."""
+    listed, count = walker.nearby_boxes, 0
+    top = push_node(walker, root, box, reach, 0, CURVE_ORDER)
+    while True:
+        leaf, top = next_leaf(walker, box, Bound(reach, MAX_ROWS), top, CURVE_ORDER)
+        if leaf == DONE:
+            return count
+        if count == listed.stride - FANOUT:
+            return TOO_MANY
+        walker.nearby[count], own = leaf, boxes_from(walker.tree, leaf)
+        for axis in range(walker.metric.dimensions):
+            listed.low[axis * listed.stride + count] = own.low[axis * own.stride]
+            listed.high[axis * listed.stride + count] = own.high[axis * own.stride]
+        count += 1
+
+
+@helper
+def find_hits(walker: Walker, listed: int, point: Boxes, reach: float) -> int:
+    """Put the listed leaves that are within ``reach`` of a point in ``hits``. Returns their number."""
+    low, high, stride = walker.nearby_boxes
+    count = 0
+    for first in range(0, listed, FANOUT):
+        boxes = Boxes(pointer_into(low, first), pointer_into(high, first), stride)
+        near = mask_bits(to_boxes(walker.metric, point, boxes, walker.tree.node_zeros) <= reach)
+        near &= (1 << min(listed - first, FANOUT)) - 1
+        store_chosen(walker.hits, count, load(walker.nearby, first, FANOUT), near)
+        count += count_bits(near)
+    return count
+
+
+@helper
+def measure_leaf(walker: Walker, start: int, size: int, point: Boxes, reach: float) -> tuple[Any, int]:
+    """The distances from a point to up to a leaf of points, and a bit for each that is within ``reach``."""
+    distances = to_points(walker.metric, point, points_from(walker.tree, start), walker.tree.leaf_zeros)
+    return distances, mask_bits(distances <= reach) & (1 << size) - 1

@@ -1,0 +1,1 @@
+"""Kernel maps, the layers that use them, and interpolation."""

@@ -1,0 +1,40 @@
+"""Reduce each segment of rows to one row."""
+
+import cupy
+import numpy as np
+
+from ..._types import MEAN, RUN_LENGTH, Array
+from ..launch import Source, dtypes
+
+_VALUES_AND_TOTALS = [
+    *(dtypes(name, name) for name in ("float32", "float64", "int64", "uint64")),
+    dtypes("float32", "float64"),
+]
+
+_source = Source("ragged/reduce.cu")
+_fold_full_runs = _source.template("fold_full_runs", _VALUES_AND_TOTALS)
+_reduce_segments = _source.template("reduce_segments", _VALUES_AND_TOTALS)
+_bid_for_mode = _source.kernel("bid_for_mode")
+
+
+def reduce_segments(
+    values: Array, order: Array | None, row_splits: Array, operation: int, weights: Array | None = None
+) -> Array:
+    segments = len(row_splits) - 1
+    out = cupy.empty((segments, *values.shape[1:]), values.dtype)
+    if out.size:
+        channels = out.size // segments
+        run_totals = cupy.empty(
+            len(values if order is None else order) // RUN_LENGTH * channels,
+            np.float64 if operation == MEAN else values.dtype,
+        )
+        arguments = values, order, weights, row_splits, segments, channels, operation, run_totals
+        _fold_full_runs[values.dtype, run_totals.dtype](run_totals.size, *arguments)
+        _reduce_segments[values.dtype, run_totals.dtype](out.size, *arguments, out)
+    return out
+
+
+def segment_mode(labels: Array, row_splits: Array) -> Array:
+    best_bids = cupy.zeros(len(row_splits) - 1, np.uint64)
+    _bid_for_mode(len(labels), labels, row_splits, len(best_bids), best_bids)
+    return ~best_bids.astype(np.int32)

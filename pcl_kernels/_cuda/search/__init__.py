@@ -1,0 +1,1 @@
+"""Neighbour searches, their edges, and sampling."""

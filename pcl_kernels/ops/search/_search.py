@@ -1,0 +1,160 @@
+"""The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ... import _checks as checks
+from ..._dispatch import Backend
+from ..._types import MAX_ROWS, Array, HostArray, Search
+from .._cache import Cache
+
+METHODS = ("auto", "tree", "brute")
+# A tree pays for itself once each point or query would meet more others than this by brute force.
+CPU_BRUTE_PAIRS_PER_ROW = 64
+# On a GPU its launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
+GPU_BRUTE_PAIRS, GPU_BRUTE_CLOUD = 2**27, 2**13
+# A tree rules out little unless a cloud has 2 ** (D + this) points.
+TREE_SPARE_BITS = 7
+
+
+class Batch:
+    """Checked points and their splits, with a tree that is built when it is first needed."""
+
+    def __init__(self, kernels: Any, points: Array, splits: HostArray) -> None:
+        self._kernels = kernels
+        self.points = points
+        self.splits = splits
+        self._made = Cache(points)
+
+    @property
+    def tree(self) -> Any:
+        return self._made.get("tree", lambda: self._kernels.build_tree(self.points, self.splits))
+
+    @property
+    def has_tree(self) -> bool:
+        return "tree" in self._made
+
+    @property
+    def widened(self) -> "Batch":
+        return self._made.get(
+            "wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits)
+        )
+
+    def trees_for(self, queries: "Batch") -> tuple[Any, Any]:
+        """This tree and the queries', as the searches take them."""
+        tree = self.tree
+        return tree, tree if queries is self else self._kernels.arrange_queries(
+            queries.points, queries.splits
+        )
+
+
+def check_points(backend: Backend, points: Array, splits: Array | None, all_columns: bool) -> Batch:
+    """The arguments ``points`` and ``splits``."""
+    points = checks.coordinates(backend, "points", points, all_columns)
+    return Batch(backend.kernels, points, checks.splits("splits", splits, len(points)))
+
+
+def check_cloud(backend: Backend, points: Array, splits: Array | None) -> Batch:
+    """The same, for a function that takes the first three columns."""
+    return check_points(backend, checks.points(backend, "points", points)[:, :3], splits, False)
+
+
+def check_queries(
+    backend: Backend, batch: Batch, queries: Array | None, query_splits: Array | None
+) -> tuple[Batch, Batch]:
+    """The points and the queries, in one precision. Without ``queries``, the points are both."""
+    if queries is None:
+        if query_splits is not None:
+            raise ValueError(
+                "query_splits was given without queries; for the points themselves, splits is enough"
+            )
+        return batch, batch
+    queries = checks.coordinates(backend, "queries", queries, True, like=batch.points)
+    query_splits = checks.matching_splits("query_splits", query_splits, len(queries), batch.splits)
+    return match_precision(batch, Batch(backend.kernels, queries, query_splits))
+
+
+def match_precision(batch: Batch, queries: Batch) -> tuple[Batch, Batch]:
+    """Both, in the wider of their precisions."""
+    if queries.points.dtype == batch.points.dtype:
+        return batch, queries
+    return (batch.widened, queries) if batch.points.itemsize == 4 else (batch, queries.widened)
+
+
+def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = np.float64) -> Search:
+    """The arguments that say how to measure, with the radius rounded to the points' ``dtype``."""
+    norm = checks.norm("norm", norm)
+    limit = radius if radius is math.inf else checks.distance("radius", radius)
+    if limit < math.inf:
+        with np.errstate(over="ignore", under="ignore"):
+            rounded = np.dtype(dtype).type(limit)
+            limit = float(rounded * rounded if norm == 2 else rounded)
+    return Search(norm, norm == 2 and not squared, limit, 0.0)
+
+
+def suits_tree(batch: Batch) -> bool:
+    """Whether the clouds are large enough, for their dimensions, that a tree helps to find the nearest."""
+    count, dimensions = batch.points.shape
+    if dimensions <= 3:
+        return True
+    sizes = np.diff(batch.splits)  # weighted by themselves, so that empty clouds do not count
+    return int(sizes @ sizes) >> dimensions + TREE_SPARE_BITS >= count
+
+
+def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:
+    if not suits_tree(batch):
+        return True
+    if backend.gpu is None and batch.has_tree:
+        return False
+    largest, pairs = len(batch.points), len(batch.points) * len(queries.points)
+    if len(batch.splits) != 2:
+        sizes = np.diff(batch.splits)
+        largest, pairs = sizes.max(initial=0), int(sizes @ np.diff(queries.splits))
+    if backend.gpu is not None:
+        return pairs <= GPU_BRUTE_PAIRS and largest <= GPU_BRUTE_CLOUD
+    return pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
+
+
+def nearest(
+    backend: Backend, batch: Batch, queries: Batch, search: Search, k: Any, method: Any
+) -> tuple[Array, Array]:
+    """The (Q, k) indices and distances of the nearest points."""
+    k, method, count = checks.integer("k", k), checks.choice("method", method, METHODS), len(queries.points)
+    checks.output_fits(backend, count * k * (4 + batch.points.itemsize), "lower k, or pass fewer queries")
+    if method == "brute" or (method == "auto" and _prefers_brute_force(backend, batch, queries)):
+        found = backend.kernels.compare_all(
+            batch.points, batch.splits, queries.points, queries.splits, search, k
+        )
+    else:
+        found = backend.kernels.find_nearest(*batch.trees_for(queries), search, k, None, count * k)
+    return found[0].reshape(count, k), found[1].reshape(count, k)
+
+
+def row_splits_of(backend: Backend, counts: Array) -> Array:
+    """The int64 offsets of segments of these lengths."""
+    row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
+    row_splits[1:] = counts
+    return backend.xp.cumsum(row_splits)
+
+
+def within(
+    backend: Backend, batch: Batch, queries: Batch, search: Search, max_neighbors: Any, sort: bool
+) -> tuple[Array, Array, Array]:
+    """The indices, row splits and distances of the points within the search's limit."""
+    kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
+    trees = batch.trees_for(queries)
+    counts = kernels.count_within(*trees, search, cap, MAX_ROWS)
+    row_splits = row_splits_of(backend, counts)
+    total = int(row_splits[-1])
+    # The longest list sizes the scratch memory.
+    longest = total if backend.gpu is not None or not total else kernels.survey(counts).highest
+
+    remedy = "lower radius, or keep fewer pairs with max_neighbors"
+    if total > MAX_ROWS:
+        raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, and this search finds more: {remedy}")
+    checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)
+    find = kernels.find_nearest if sort or max_neighbors is not None else kernels.list_within
+    indices, distances = find(*trees, search, max(longest, 1), row_splits, total)
+    return indices, row_splits, distances

@@ -1,0 +1,149 @@
+"""What holds for the CUDA path alone: it compiles, seldom launches or waits, and scales on a real GPU."""
+
+import io
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import pcl_kernels as pk
+from tests import cudasim, naive
+from tests.backends import simulated_cupy
+from tests.support import ROOT, assert_same, random_splits
+
+SOURCE_NAMES = sorted(
+    path.relative_to(ROOT / "kernels_cu").as_posix() for path in ROOT.glob("kernels_cu/*/*.cu")
+)
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90])
+@pytest.mark.parametrize("name", SOURCE_NAMES)
+def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
+    pytest.importorskip("cupy", reason="NVRTC comes with the nvrtc extra")
+    from cupy._core.core import assemble_cupy_compiler_options
+    from cupy.cuda.compiler import _NVRTCProgram
+
+    with simulated_cupy() as cuda:
+        (source,) = [source for source in cuda.launch.SOURCES if source.name == name]
+        options = assemble_cupy_compiler_options((*cuda.launch.OPTIONS, "--ptxas-options=-v"))
+    declared = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", source.code()))
+    assert declared == {expression.partition("<")[0] for expression in source.expressions}
+
+    options += (
+        "-ftz=true",
+        f"-arch=sm_{architecture}",
+        "--device-as-default-execution-space",
+    )  # as RawModule
+    log = io.StringIO()
+    _NVRTCProgram(source.code(), name, name_expressions=source.expressions, method="cubin").compile(
+        options, log
+    )
+    spills = re.findall(r"(\d+) bytes spill stores", log.getvalue())
+    assert len(spills) >= len(source.expressions)
+    assert set(spills) == {"0"}
+    assert "warning" not in log.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("call", "launches", "syncs"),
+    [
+        (lambda points, cells: pk.voxelize(points, **pk.PRESETS["waymo"]), 7, 1),
+        (lambda points, cells: pk.voxelize(points, **pk.PRESETS["waymo"], splits=[0, 9, 3000]), 7, 1),
+        (lambda points, cells: pk.voxel_map(points, 0.1, (0, 0, 0, 9, 9, 9)), 5, 1),
+        (lambda points, cells: pk.voxel_downsample(points, 0.1), 13, 2),
+        (lambda points, cells: pk.voxel_reduce(points, cells), 7, 0),
+        (lambda points, cells: cells.to_points(cells.coords, fill=-1), 1, 0),
+        (lambda points, cells: pk.gather(points, cells.first_point), 2, 1),
+        (lambda points, cells: pk.segment_reduce(points, [0, 9, 3000]), 2, 0),
+        (lambda points, cells: pk.knn(points[:40, :3], 4), 2, 0),
+        (lambda points, cells: pk.knn(points[:40, :3], 4, method="tree"), 6, 1),
+        (lambda points, cells: pk.radius_search(points[:40, :3], 1), 7, 2),
+        (lambda points, cells: pk.farthest_point_sample(points[:40, :3], 4), 6, 1),
+        (lambda points, cells: pk.invert_neighbors(cells.first_point[:9], [0, 9], 3000), 7, 1),
+        (lambda points, cells: pk.kernel_map(cells.coords[:40]), 2, 1),
+        (lambda points, cells: pk.kernel_map(cells.coords[:40], stride=2, outputs="reached"), 5, 3),
+        (lambda points, cells: pk.trilinear_devoxelize(points.reshape(10, 10, 30, 4), points), 2, 0),
+        (lambda points, cells: pk.knn(points[:40, :3], 4, queries=points[:9, :3], method="tree"), 7, 1),
+        (lambda points, cells: pk.trilinear_devoxelize_backward(points, points, (4, 4, 4, 4)), 9, 0),
+        (lambda points, cells: pk.estimate_normals(points[:40]), 7, 1),
+        (lambda points, cells: pk.statistical_inliers(points[:40]), 11, 1),
+        (lambda points, cells: pk.radius_inliers(points[:40], 1, 2), 6, 1),
+        (lambda points, cells: pk.dbscan(points[:40], 1, 3), 20, 4),
+        (lambda points, cells: pk.fit_plane(points, 1), 9, 9),
+        (lambda points, cells: pk.in_bounds(points, (0, 0, 0, 1, 1, 1)), 1, 0),
+        (lambda points, cells: pk.transform(points, np.eye(4)), 1, 0),
+        (lambda points, cells: pk.range_image(points, 8, 8, fov_up_deg=90, fov_down_deg=0), 2, 0),
+    ],
+)
+def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):
+    points = simulator.put(rng.uniform(0, 4, (3000, 4)).astype(np.float32))
+    cells = pk.voxel_map(points, 0.1)
+    cudasim.counters.reset()
+    call(points, cells)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (launches, syncs)
+
+
+def test_a_layer_on_a_map_that_was_used_before_never_waits(simulator):
+    found = pk.kernel_map(simulator.put(np.arange(9)[:, None]))
+    features, weights = simulator.put([np.ones((9, 2)), np.ones((3, 2, 2))])
+    pk.sparse_conv_backward(pk.sparse_conv(features, weights, found), features, weights, found)
+    cudasim.counters.reset()
+    out = pk.sparse_conv(features, weights, found)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1, 0)
+    pk.sparse_conv_backward(out, features, weights, found)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1 + 3, 0)
+
+
+def test_a_maps_later_uses_wait_for_what_its_first_queued(simulator, monkeypatch):
+    waited, found = [], pk.kernel_map(simulator.put(np.arange(9)[:, None]))
+    monkeypatch.setattr(cudasim.cupy.cuda.Stream, "wait_event", lambda stream, event: waited.append(event))
+    for expected in (0, 1):
+        pk.sparse_conv(*simulator.put([np.ones((9, 2)), np.ones((3, 2, 2))]), found)
+        assert len(waited) == expected
+
+
+def test_many_queries_are_sorted_and_get_the_same(simulator, rng, monkeypatch):
+    monkeypatch.setattr(sys.modules["pcl_kernels._cuda.search.tree"], "UNSORTED_QUERIES", 9)
+    points, queries = rng.random((2, 99, 3))
+    expected = pk.radius_search(points, 0.3, queries=queries)
+    assert_same(simulator.run(pk.radius_search, points, 0.3, queries=queries), expected)
+
+
+def test_tiles_of_several_rounds(simulator, rng, monkeypatch):
+    sorting = sys.modules["pcl_kernels._cuda.ragged.sorting"]
+    monkeypatch.setattr(sorting, "MAX_SORT_TILES", 2)
+    monkeypatch.setattr(sorting, "MAX_SCAN_TILES", 3)
+    points = rng.random((17_000, 3)).astype(np.float32)
+    cells = naive.voxel_map(points, 0.1)
+    expected = pk.Downsampled(naive.voxel_reduce(points, cells, "mean"), cells)
+    assert_same(simulator.run(pk.voxel_downsample, points, 0.1), expected)
+
+
+def test_the_launcher_refuses_strided_arrays_and_skips_empty_launches(simulator):
+    with simulated_cupy() as cuda:
+        splits, out = simulator.put(np.array([0, 2])), simulator.xp.zeros(4, np.int32)
+        with pytest.raises(ValueError, match="strided"):
+            cuda.ragged.rows._segment_ids(2, splits, 1, 2, out[::2])
+        cudasim.counters.reset()
+        cuda.ragged.rows._segment_ids(0, splits, 1, 0, out)
+        cuda.ragged.rows._segment_ids(2, splits, np.int32(1), np.uint8(2), out)
+        assert cudasim.counters.launches == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("voxel_size", [0.02, 0.3, 3.0])
+def test_millions_of_points_give_the_cpus_bits_every_time(gpu, rng, voxel_size):
+    points = rng.normal(0, 1, (3_000_000, 4)).astype(np.float32)
+    points[::1000] = np.nan
+    splits, labels = random_splits(rng, len(points), 5), rng.integers(0, 4, len(points))
+    cells, gpu_cells = pk.voxel_map(points, voxel_size), pk.voxel_map(gpu.put(points), voxel_size)
+    assert_same(gpu.run(pk.voxel_reduce, labels, gpu_cells, "mode"), pk.voxel_reduce(labels, cells, "mode"))
+    calls = [(pk.voxel_downsample, {})] + [
+        (pk.voxelize, {"bounds": (-3, -3, -3, 3, 3, 3), "max_points": max_points, "max_voxels": 9000})
+        for max_points in (5, 64, 100)
+    ]
+    for function, options in calls:
+        expected = function(points, voxel_size, splits=splits, **options)
+        for _ in range(3):
+            assert_same(gpu.run(function, points, voxel_size, splits=splits, **options), expected)
