@@ -73,10 +73,10 @@ def _spconv(reuse_map: bool) -> Peer:
         tensor = spconv.SparseConvTensor(features, indices, (case.coords.max(0) + 1).tolist(), 1)
         return layer, layer(tensor).replace_feature(features) if reuse_map else tensor
 
-    def convolve(item: Any) -> Any:
+    def sparse_conv(item: Any) -> Any:
         return item[0](item[1]).features
 
-    return Peer("spconv", lambda: convolve, _close, convert, _on_one_thread)
+    return Peer("spconv", lambda: sparse_conv, _close, convert, _on_one_thread)
 
 
 def _pytorch(function: Callable[..., Any], check: Callable[[Any, Any], None]) -> Peer:

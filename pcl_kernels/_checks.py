@@ -246,7 +246,7 @@ def edge_count(indices: Array) -> None:
 
 
 def map_field(backend: Backend, name: str, value: Array) -> Array:
-    """An index vector of a map that we made. Its range is not checked again: the primitives skip strays."""
+    """An index vector of a map that we made. It is not checked again: primitives skip any out of range."""
     return integers(backend, name, value).reshape(-1).astype(np.int32, copy=False)
 
 
@@ -290,7 +290,8 @@ def lengths(name: str, value: Array, sizes: HostArray) -> HostArray:
     array = integers(backend_for(), name, to_host(name, value))
     if array.shape != sizes.shape:
         raise ValueError(f"{name} must have shape {sizes.shape}, one per cloud, not {array.shape}")
-    for cloud in np.flatnonzero((array < 0) | (array > sizes))[:1]:
+    if (is_wrong := (array < 0) | (array > sizes)).any():
+        cloud = is_wrong.argmax()
         raise ValueError(f"{name} must be from 0 to {sizes[cloud]} for cloud {cloud}, not {array[cloud]}")
     return array
 

@@ -9,11 +9,12 @@ import sys
 from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import array_api_compat
 import numpy as np
 
+from ._primitives import Kernels
 from ._types import Array, HostArray
 
 _ONLY_NUMPY = frozenset([np.ndarray, type(None)])
@@ -30,7 +31,7 @@ class Backend(abc.ABC):
     """
 
     xp: Any
-    kernels: Any
+    kernels: Kernels
     gpu: int | None = None
     _torch: ModuleType | None  # if results are to be tensors
 
@@ -82,11 +83,11 @@ class _CpuBackend(Backend):
 
 
 @functools.cache
-def _load_cpu() -> tuple[ModuleType, Any]:
+def _load_cpu() -> tuple[Kernels, Any]:
     from . import _cpu
     from ._cpu.runtime.recycling import start_recycling
 
-    return _cpu, start_recycling
+    return cast(Kernels, _cpu), start_recycling
 
 
 class _CudaBackend(Backend):
@@ -100,7 +101,7 @@ class _CudaBackend(Backend):
         except ImportError as error:
             hint = "install pcl-kernels with its cuda12 or cuda13 extra"
             raise ImportError(f"a GPU needs CuPy: {hint}") from error
-        self.xp, self.kernels = cupy, import_module("pcl_kernels._cuda")
+        self.xp, self.kernels = cupy, cast(Kernels, import_module("pcl_kernels._cuda"))
         self.gpu, self._torch = device, torch
 
     def __enter__(self) -> Self:

@@ -15,8 +15,8 @@ RUN_LENGTH = 256
 SUM, MEAN, MIN, MAX = range(4)
 
 # Both backends put a tree's points in one order, which an unsorted radius search exposes. The finite points
-# of a cloud are sorted stably by the Morton code of their cell in the cube around them. A crowd, which is
-# more than a leaf of points that share a code and are not all that was sorted, is sorted in its own cube.
+# of a cloud are sorted stably by the Morton code of their cell in the cube around them. A dense cell, with
+# more than a leaf of points but not all that were sorted, is then sorted again in its own cube.
 LEAF_SIZE = 32
 CURVE_AXES = 16  # the first axes, which alone make up the code
 MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted points fit in 63 bits
@@ -62,8 +62,8 @@ class Search(NamedTuple):
     limit: float = float("inf")  # a point any farther is no neighbour
     floor: float = 0.0  # nearer points count as this far, so that the lowest rows among them win
 
-    def is_plain(self, dimensions: int) -> bool:
-        """Whether this is the usual search, which has kernels of its own."""
+    def is_euclidean_3d(self, dimensions: int) -> bool:
+        """Whether this is the usual search, with no floor, which has kernels of its own."""
         return self.norm == 2 and dimensions == 3 and self.floor == 0
 
 

@@ -65,7 +65,7 @@ __device__ inline double sign_towards(Triple normal, Triple point, Triple viewpo
 }
 
 template <class Real>
-__global__ void find_axes(const Real* __restrict__ points, const int* __restrict__ neighbors,
+__global__ void estimate_normals(const Real* __restrict__ points, const int* __restrict__ neighbors,
                           const i64* __restrict__ row_splits, i64 queries, const int* __restrict__ rows,
                           Triple viewpoint, Real* eigenvalues, Real* normals) {
   const i64 query = thread_number();

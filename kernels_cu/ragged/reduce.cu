@@ -55,7 +55,7 @@ __global__ void fold_full_runs(const Value* values, const int* order, const Valu
 }
 
 template <class Value, class Total>
-__global__ void reduce_segments(const Value* values, const int* order, const Value* weights,
+__global__ void segment_reduce(const Value* values, const int* order, const Value* weights,
                                 const i64* __restrict__ row_splits, i64 segments, i64 channels, i64 operation,
                                 const Total* run_totals, Value* out) {
   const i64 item = thread_number(), segment = item / channels, channel = item % channels;

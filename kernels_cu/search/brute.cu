@@ -23,7 +23,7 @@ __device__ Tile<Real> measure_tile(const Real* __restrict__ point, const Real* _
 }
 
 template <class Real>
-__global__ void compare_all(Tree<Real> tree, Tree<Real> queries, i64 norm, i64 take_root, i64 k, int* indices,
+__global__ void knn_by_brute_force(Tree<Real> tree, Tree<Real> queries, i64 norm, i64 take_root, i64 k, int* indices,
                             Real* distances) {
   const i64 slot = thread_number() / WARP * TILE, dimensions = tree.dimensions;
   if (queries.rows[slot] < 0) return;

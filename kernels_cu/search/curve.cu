@@ -58,10 +58,10 @@ __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimension
   codes[position] = code;
 }
 
-// Put the rows in sorted order, flag the first of each run, and set `*crowded` if another round is needed.
+// Put the rows in sorted order, flag the first of each run, and set `*has_dense_cell` if another round is needed.
 __global__ void mark_runs(const i64* __restrict__ codes, const int* __restrict__ sorted, i64 count,
                           const int* order, const i64* __restrict__ splits, i64 segments, const int* missing,
-                          int* new_order, int* run_starts, int* crowded) {
+                          int* new_order, int* run_starts, int* has_dense_cell) {
   const i64 position = thread_number();
   if (position >= count) return;
   const i64 segment = segment_of(splits, segments, position), first = splits[segment];
@@ -71,7 +71,7 @@ __global__ void mark_runs(const i64* __restrict__ codes, const int* __restrict__
   run_starts[position] = starts;
   if (starts && position + LEAF_SIZE < end && codes[sorted[position + LEAF_SIZE]] == code &&
       codes[sorted[first]] != codes[sorted[end - 1]]) {
-    atomicOr(crowded, 1);
+    atomicOr(has_dense_cell, 1);
   }
 }
 

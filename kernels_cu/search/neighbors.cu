@@ -2,12 +2,12 @@
 
 // A query takes `k` elements of the result, or those that `row_splits` gives it. Without launch bounds it takes
 // half as many registers again, and so fewer warps hide its loads.
-template <class Real, bool PLAIN>
+template <class Real, bool EUCLIDEAN_3D>
 __global__ void __launch_bounds__(BLOCK, 3)
-    find_nearest(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
+    knn(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
                  int* indices, Real* distances) {
   const i64 slot = thread_number() / WARP;
-  const Query<Real, PLAIN> query(queries, slot, search);
+  const Query<Real, EUCLIDEAN_3D> query(queries, slot, search);
   if (query.row < 0) return;
   const i64 first = row_splits ? row_splits[query.row] : query.row * k;
   if (row_splits) k = row_splits[query.row + 1] - first;
@@ -15,18 +15,18 @@ __global__ void __launch_bounds__(BLOCK, 3)
 
   Shortlist<Real> nearest;
   nearest.begin(distances + first, indices + first, k, query.limit);
-  Walk<Real, PLAIN, NEAREST_FIRST> walk(tree, query);
+  Walk<Real, EUCLIDEAN_3D, NEAREST_FIRST> walk(tree, query);
   for (int leaf; (leaf = walk.next_leaf(nearest.bound)) >= 0;) nearest.offer(query.candidate(tree, leaf));
   nearest.finish(search.take_root);
 }
 
 // With `pairs`, queries add their counts to it, and give 0 once it has passed `most_pairs`. Only large counts are
 // added: the small ones are quick to finish, and would all contend for one address.
-template <class Real, bool PLAIN>
-__global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, i64 most_pairs,
+template <class Real, bool EUCLIDEAN_3D>
+__global__ void radius_count(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, i64 most_pairs,
                              u64* pairs, int* counts) {
   constexpr int LARGE_COUNT = 256;
-  const Query<Real, PLAIN> query(queries, thread_number() / WARP, search);
+  const Query<Real, EUCLIDEAN_3D> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
   if (pairs && __ballot_sync(ALL_LANES, peek(pairs) > u64(most_pairs))) cap = 0;
   const i64 first_slot = tree.leaf_splits[query.cloud] * WARP;
@@ -36,7 +36,7 @@ __global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search,
     if (whole) skipped += min(end, end_slot) - max(start, first_slot);
     return whole;
   };
-  Walk<Real, PLAIN, NEAREST_FIRST, decltype(count_entry)> walk(tree, query, count_entry);
+  Walk<Real, EUCLIDEAN_3D, NEAREST_FIRST, decltype(count_entry)> walk(tree, query, count_entry);
   i64 count = 0;
   for (int leaf = 0; count < cap && leaf >= 0;) {
     leaf = walk.next_leaf({query.limit, ~0u});
@@ -51,12 +51,12 @@ __global__ void count_within(Tree<Real> tree, Tree<Real> queries, Search search,
   if (pairs && count >= LARGE_COUNT) atomicAdd(pairs, u64(count));
 }
 
-template <class Real, bool PLAIN>
-__global__ void list_within(Tree<Real> tree, Tree<Real> queries, Search search, const i64* row_splits,
+template <class Real, bool EUCLIDEAN_3D>
+__global__ void radius_search(Tree<Real> tree, Tree<Real> queries, Search search, const i64* row_splits,
                             int* indices, Real* distances) {
-  const Query<Real, PLAIN> query(queries, thread_number() / WARP, search);
+  const Query<Real, EUCLIDEAN_3D> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
-  Walk<Real, PLAIN, CURVE_ORDER> walk(tree, query);
+  Walk<Real, EUCLIDEAN_3D, CURVE_ORDER> walk(tree, query);
   i64 position = row_splits[query.row];
   for (int leaf; (leaf = walk.next_leaf({query.limit, ~0u})) >= 0;) {
     const auto found = query.candidate(tree, leaf);

@@ -29,9 +29,9 @@ __device__ i64 next_finite(const Real* points, i64 dimensions, i64 first, i64 ro
 }
 
 // plan: the batch's splits, the samples' splits, and each cloud's starting row.
-template <class Real, bool PLAIN, int THREADS>
+template <class Real, bool EUCLIDEAN_3D, int THREADS>
 __global__ void __launch_bounds__(THREADS)
-sample_farthest(Tree<Real> tree, const Real* __restrict__ points, const i64* __restrict__ plan,
+farthest_point_sample(Tree<Real> tree, const Real* __restrict__ points, const i64* __restrict__ plan,
                 BitsOf<Real>* scores, BitsOf<Real>* leaf_scores, u32* leaf_rows, int* queue, int* samples) {
   using Bits = BitsOf<Real>;
   __shared__ int queued[2];  // for even and odd turns, so that one can be cleared while the other is read
@@ -47,7 +47,7 @@ sample_farthest(Tree<Real> tree, const Real* __restrict__ points, const i64* __r
 
   for (int turn = 0; turn < turns; ++turn) {
     if (threadIdx.x == 0) samples[sample_splits[0] + turn] = row;
-    const Probe<Real, PLAIN> sample(points + row * tree.dimensions, 1, tree.dimensions, 2);
+    const Probe<Real, EUCLIDEAN_3D> sample(points + row * tree.dimensions, 1, tree.dimensions, 2);
     Bid<Bits> best = {0, ~0u};
 
     // Queue the leaves that may change. The others bid as before.

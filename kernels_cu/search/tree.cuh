@@ -27,8 +27,8 @@ __device__ Real add_axis(Real total, Real gap) {
   return real_of(max(bits_of(total), bits_of(magnitude(gap))));
 }
 
-// A point to measure from. A PLAIN one has three axes, which stay in registers, and norm 2.
-template <class Real, bool PLAIN>
+// A point to measure from. With EUCLIDEAN_3D, its three axes stay in registers.
+template <class Real, bool EUCLIDEAN_3D>
 struct Probe {
   using Bits = BitsOf<Real>;
   const Real* first;
@@ -38,13 +38,13 @@ struct Probe {
   __device__ Probe(const Real* first, int stride, int dimensions, int norm)
       : first(first), stride(stride), dimensions(dimensions), norm(norm), xyz() {
 #pragma unroll
-    for (int axis = 0; axis < 3 * PLAIN; ++axis) xyz[axis] = first[axis * stride];
+    for (int axis = 0; axis < 3 * EUCLIDEAN_3D; ++axis) xyz[axis] = first[axis * stride];
   }
 
   template <int NORM, class Gap>
   __device__ Bits sum(Gap gap) const {
     Real total = 0;
-    if constexpr (PLAIN) {
+    if constexpr (EUCLIDEAN_3D) {
 #pragma unroll
       for (int axis = 0; axis < 3; ++axis) total = add_axis<NORM>(total, gap(axis, xyz[axis]));
     } else {
@@ -57,19 +57,19 @@ struct Probe {
 
   template <class Gap>
   __device__ Bits measure(Gap gap) const {
-    return PLAIN || norm == 2 ? sum<2>(gap) : norm == 1 ? sum<1>(gap) : sum<MAX_NORM>(gap);
+    return EUCLIDEAN_3D || norm == 2 ? sum<2>(gap) : norm == 1 ? sum<1>(gap) : sum<MAX_NORM>(gap);
   }
 
   // To this lane's point of a leaf.
   __device__ Bits to_point(const Tree<Real>& tree, i64 leaf) const {
-    const Real* point = tree.coordinates + leaf * (PLAIN ? 3 : dimensions) * WARP + lane_number();
+    const Real* point = tree.coordinates + leaf * (EUCLIDEAN_3D ? 3 : dimensions) * WARP + lane_number();
     return measure([=](i64 axis, Real own) { return exact::subtract(point[axis * WARP], own); });
   }
 
   // To the nearest point of the box of this lane's entry of a node, or to its farthest.
   template <bool FARTHEST = false>
   __device__ Bits to_box(const Tree<Real>& tree, i64 node) const {
-    const Real* box = tree.boxes + node * (PLAIN ? 3 : dimensions) * 2 * WARP + lane_number();
+    const Real* box = tree.boxes + node * (EUCLIDEAN_3D ? 3 : dimensions) * 2 * WARP + lane_number();
     return measure([=](i64 axis, Real own) {
       const Real ahead = exact::subtract(box[(2 * axis + FARTHEST) * WARP], own);
       const Real behind = exact::subtract(own, box[(2 * axis + !FARTHEST) * WARP]);

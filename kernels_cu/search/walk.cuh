@@ -8,15 +8,15 @@ struct Search {
 };
 
 // The query in a slot of the queries' own tree. The warps of a block are close in space, and share a cache.
-template <class Real, bool PLAIN>
-struct Query : Probe<Real, PLAIN> {
+template <class Real, bool EUCLIDEAN_3D>
+struct Query : Probe<Real, EUCLIDEAN_3D> {
   using Bits = BitsOf<Real>;
   i64 cloud;
   int row;
   Bits limit, floor;
 
   __device__ Query(const Tree<Real>& queries, i64 slot, const Search& search)
-      : Probe<Real, PLAIN>(queries.coordinates + slot / WARP * queries.dimensions * WARP + slot % WARP, WARP,
+      : Probe<Real, EUCLIDEAN_3D>(queries.coordinates + slot / WARP * queries.dimensions * WARP + slot % WARP, WARP,
                            queries.dimensions, search.norm),
         cloud(segment_of(queries.leaf_splits, queries.clouds, slot / WARP)),
         row(queries.rows[slot]),
@@ -41,20 +41,20 @@ template <>
 constexpr bool TAKES<TakeNone> = false;
 
 // For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
-template <class Real, bool PLAIN, Order ORDER, class Take = TakeNone>
+template <class Real, bool EUCLIDEAN_3D, Order ORDER, class Take = TakeNone>
 struct Walk {
   using Bits = BitsOf<Real>;
   static constexpr Bits VISITED = ~Bits(0);
 
   const Tree<Real>& tree;
-  const Query<Real, PLAIN>& query;
+  const Query<Real, EUCLIDEAN_3D>& query;
   Take take;
   Bits (*pending)[BLOCK];
   int first_leaf, last_leaf, size;
   int level = 0, top = 0, node = 0;
   int first_node = 0;  // of this level
 
-  __device__ Walk(const Tree<Real>& tree, const Query<Real, PLAIN>& query, Take take = {})
+  __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {})
       : tree(tree), query(query), take(take) {
     __shared__ Bits distances[MAX_LEVELS][BLOCK];
     pending = distances;

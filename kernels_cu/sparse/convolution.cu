@@ -16,7 +16,7 @@ struct Layer {
 };
 
 template <class Real, int COLUMNS>
-__global__ void __launch_bounds__(THREADS) convolve(Layer layer, const Real* __restrict__ features,
+__global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer, const Real* __restrict__ features,
                                                     const Real* __restrict__ weights, const Real* bias,
                                                     const int* __restrict__ table,
                                                     const int* __restrict__ order, Real* out) {

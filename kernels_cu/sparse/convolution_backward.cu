@@ -14,7 +14,7 @@ __device__ void stage_rows(const Value* __restrict__ values, i64 columns, i64 fi
 }
 
 template <class Tile>
-__global__ void __launch_bounds__(THREADS, 2) correlate(const typename Tile::Value* features,
+__global__ void __launch_bounds__(THREADS, 2) sparse_conv_weight_grad(const typename Tile::Value* features,
                                                         const typename Tile::Value* grad,
                                                         const int* __restrict__ table, i64 offsets, i64 rows,
                                                         i64 channels, i64 width, i64 part_rows,

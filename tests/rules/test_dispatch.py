@@ -7,6 +7,7 @@ import pytest
 
 import pcl_kernels as pk
 from pcl_kernels import _cpu
+from pcl_kernels._primitives import Primitives
 from tests.support import assert_same, run_python
 
 SETTINGS = {"voxel_size": 0.5, "bounds": (-2, -2, -2, 2, 2, 2), "max_points": 3}
@@ -153,8 +154,9 @@ def test_work_follows_pytorchs_current_stream(gpu, scan):
 def test_both_backends_offer_the_same_primitives(simulator):
     cuda = pk._dispatch.backend_for(points=simulator.put(np.zeros(1))).kernels
     assert cuda is not _cpu
-    assert cuda.__all__ == _cpu.__all__
-    for name in _cpu.__all__:
+    names = [name for name in vars(Primitives) if not name.startswith("_")]
+    assert len(names) > 40
+    for name in names:
         on_gpu, on_cpu = (str(inspect.signature(getattr(kernels, name))) for kernels in (cuda, _cpu))
         assert on_gpu.replace("_cuda", "_cpu") == on_cpu  # each has a type of its own for a tree
 

@@ -115,7 +115,7 @@ def test_counting_stops_soon_after_the_pairs_pass_a_limit(backend, rng):
     points, limit = backend.put(rng.random((count, 3), np.float32)), 5 * count
     with backend_for(points=points) as device:
         tree = device.kernels.build_tree(points, np.array([0, count]))
-        counts = backend.get(device.kernels.count_within(tree, tree, Search(2, limit=9.0), count, limit))
+        counts = backend.get(device.kernels.radius_count(tree, tree, Search(2, limit=9.0), count, limit))
     assert set(counts.tolist()) == {0, count}
     assert limit < counts.sum(dtype=np.int64) < count * count / 5
 

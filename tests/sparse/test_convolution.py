@@ -194,7 +194,9 @@ def test_millions_of_rows_with_offsets_past_two_billion_elements(request, tmp_pa
     kernels = pk._dispatch.backend_for(
         features=features
     ).kernels  # the features' own gradient would take 8 GiB
-    assert (backend.get(kernels.correlate(features, ones[0, :1], last[None].astype(np.int32))) == 2).all()
+    assert (
+        backend.get(kernels.sparse_conv_weight_grad(features, ones[0, :1], last[None].astype(np.int32))) == 2
+    ).all()
 
 
 def test_a_map_on_another_device_is_refused(simulator):

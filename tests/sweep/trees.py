@@ -33,24 +33,25 @@ def _assert_bounds(box, own):
 
 
 def _check_cpu_tree(tree, points, wanted):
+    arrays = tree.arrays
     leaves, nodes, depth = [], [], 0
     for cloud, rows in enumerate(wanted):
         first, end = tree.splits[cloud : cloud + 2]
-        assert_same(np.sort(tree.rows[first:end]), rows.astype(np.int32))
-        assert_same(tree.coordinates[:, first:end].T, points[tree.rows[first:end]])
+        assert_same(np.sort(arrays.rows[first:end]), rows.astype(np.int32))
+        assert_same(arrays.coordinates[:, first:end].T, points[arrays.rows[first:end]])
         position, pending = first, [(tree.roots[cloud] * FANOUT + slot, 1) for slot in range(FANOUT)]
         nodes.append(tree.roots[cloud])
         while pending:
             entry, level = pending.pop()
-            start, size, child, lowest_row = tree.entries[entry].tolist()
-            box = tree.boxes[entry // FANOUT, :, :, entry % FANOUT]
-            _assert_bounds(box, points[tree.rows[start : start + size]])
-            assert lowest_row == tree.rows[start : start + size].min(initial=MAX_ROWS)
+            start, size, child, lowest_row = arrays.entries[entry].tolist()
+            box = arrays.boxes[entry // FANOUT, :, :, entry % FANOUT]
+            _assert_bounds(box, points[arrays.rows[start : start + size]])
+            assert lowest_row == arrays.rows[start : start + size].min(initial=MAX_ROWS)
             assert (child >= 0) == (size > LEAF_SIZE)
             assert start == position
             depth = max(depth, level)
             if child >= 0:
-                assert tree.entries[child * FANOUT : (child + 1) * FANOUT, 1].sum() == size
+                assert arrays.entries[child * FANOUT : (child + 1) * FANOUT, 1].sum() == size
                 nodes.append(child)
                 pending += [(child * FANOUT + slot, level + 1) for slot in range(FANOUT)]
             elif size:
@@ -59,7 +60,7 @@ def _check_cpu_tree(tree, points, wanted):
                 position += size
         assert position == end
     assert tree.depth == depth
-    assert nodes == list(range(len(tree.boxes)))  # so a parent comes before its children
+    assert nodes == list(range(len(arrays.boxes)))  # so a parent comes before its children
     assert tree.leaves.tolist() == leaves
     assert sorted(tree.missing) == np.flatnonzero(~np.isfinite(points).all(axis=1)).tolist()
 

@@ -14,16 +14,43 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from ..runtime.compiler import helper, jit
-from ..runtime.lanes import mask_bits
+from ..runtime.lanes import low_bits, mask_bits, without_lowest_bit
 from ..runtime.parallel import kernel
 from ..runtime.pointers import pointer_into, replace_if, widened
 from ..search.distances import Boxes, Metric, to_boxes
-from ..search.tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of, worst_cost
-from ..search.walk import CURVE_ORDER, Walker, is_narrow, measure_leaf, push_node, room_to_walk, walker_of
+from ..search.tree import (
+    FANOUT,
+    Tree,
+    TreeArrays,
+    View,
+    boxes_from,
+    entry_at,
+    points_from,
+    view_of,
+    worst_cost,
+)
+from ..search.walk import (
+    CURVE_ORDER,
+    Walker,
+    WalkScratch,
+    is_narrow,
+    measure_leaf,
+    new_walk_scratch,
+    push_node,
+    walker_of,
+)
 
 EUCLIDEAN = Metric(2, 3, 0.0)
 MANTISSA_BITS = 52
 LAST_RANK = 2**63 - 1
+
+
+class Request(NamedTuple):
+    tree: TreeArrays
+    roots: Array
+    leaves: Array
+    depth: int
+    limit: float
 
 
 class Sets(NamedTuple):
@@ -54,25 +81,25 @@ def _join(parents: Any, first: int, second: int) -> None:
 @helper
 def _near_box(walker: Walker, start: int, size: int, box: Boxes, limit: float) -> int:
     distances = to_boxes(walker.metric, box, points_from(walker.tree, start), walker.tree.leaf_zeros)
-    return mask_bits(distances <= limit) & (1 << size) - 1
+    return mask_bits(distances <= limit) & low_bits(size)
 
 
 @helper
 def _cut_leaf(walker: Walker, entry: int, limit: float, parts: Any, parents: Any) -> None:
     """Give each of a leaf's points the mask of its part, and that part's first point for a parent."""
     start, size, _, _ = entry_at(walker.tree, entry)
-    left = (1 << size) - 1
+    left = low_bits(size)
     while left:
         first = trailing_zeros(left)
         part = unvisited = 1 << first
         while unvisited and part != left:
             point = points_from(walker.tree, start + trailing_zeros(unvisited))
             found = measure_leaf(walker, start, size, point, limit)[1] & ~part
-            part, unvisited = part | found, unvisited & unvisited - 1 | found
+            part, unvisited = part | found, without_lowest_bit(unvisited) | found
         left &= ~part
         members = part
         while members:
-            position, members = start + trailing_zeros(members), members & members - 1
+            position, members = start + trailing_zeros(members), without_lowest_bit(members)
             parts[position], parents[position] = part, start + first
 
 
@@ -94,7 +121,7 @@ def _join_leaves(
             apart |= unseen & parts[target] if _root_of(parents, target) != root else 0
             unseen &= ~widened(parts[target])
         while members and apart:
-            point, members = points_from(tree, start + trailing_zeros(members)), members & members - 1
+            point, members = points_from(tree, start + trailing_zeros(members)), without_lowest_bit(members)
             found = measure_leaf(walker, other_start, other_size, point, limit)[1] & apart
             while found:
                 target = other_start + trailing_zeros(found)
@@ -105,7 +132,7 @@ def _join_leaves(
 @helper
 def _is_one_set(tree: View, number: int, limit: float, parts: Any) -> bool:
     start, size, child, _ = entry_at(tree, number)
-    return is_narrow(tree, EUCLIDEAN, number, limit) if child >= 0 else parts[start] == (1 << size) - 1
+    return is_narrow(tree, EUCLIDEAN, number, limit) if child >= 0 else parts[start] == low_bits(size)
 
 
 @helper
@@ -134,28 +161,29 @@ def _join_narrower(walker: Walker, root: int, own: int, limit: float, sets: Sets
 
 @helper
 def _visit_leaves(
-    start: int, stop: int, tree: Any, room: Any, limit: float, joining: bool, state: Sets
+    start: int, stop: int, request: Request, joining: bool, state: Sets, walk: WalkScratch
 ) -> None:
-    arrays, roots, leaves = tree
-    walker = walker_of(view_of(*arrays, 3), EUCLIDEAN, room)
-    sets = Sets(pointer_into(state[0], 0), pointer_into(state[1], 0), pointer_into(state[2], 0))
+    walker, leaves = walker_of(view_of(request.tree, 3), EUCLIDEAN, walk), request.leaves
+    sets = Sets(pointer_into(state.parts, 0), pointer_into(state.parents, 0), pointer_into(state.ranks, 0))
     for number in range(start, stop):
-        entry, root = widened(leaves[number, 0]), widened(roots[leaves[number, 1]])
+        entry, root = widened(leaves[number, 0]), widened(request.roots[leaves[number, 1]])
         if joining:
-            _join_narrower(walker, root, entry, limit, sets)
+            _join_narrower(walker, root, entry, request.limit, sets)
         else:
-            _cut_leaf(walker, entry, limit, sets.parts, sets.parents)
+            _cut_leaf(walker, entry, request.limit, sets.parts, sets.parents)
 
 
 @kernel
-def _visit(start: int, stop: int, tree: Any, depth: int, limit: float, joining: bool, sets: Sets) -> None:
-    _visit_leaves(start, stop, tree, room_to_walk(tree[0][0], depth, 0), limit, joining, sets)
+def _visit(start: int, stop: int, request: Request, joining: bool, sets: Sets) -> None:
+    _visit_leaves(
+        start, stop, request, joining, sets, new_walk_scratch(request.tree.coordinates, request.depth, 0)
+    )
 
 
 @jit
-def _join_narrow_nodes(arrays: Any, limit: float, parents: Array) -> None:
-    tree = view_of(*arrays, 3)
-    for number in range(len(arrays[3])):  # parents come before their children
+def _join_narrow_nodes(arrays: TreeArrays, limit: float, parents: Array) -> None:
+    tree = view_of(arrays, 3)
+    for number in range(len(arrays.entries)):  # parents come before their children
         start, size, child, _ = entry_at(tree, number)
         if child >= 0 and parents[start + size - 1] > start and is_narrow(tree, EUCLIDEAN, number, limit):
             for position in range(start, start + size):
@@ -163,8 +191,8 @@ def _join_narrow_nodes(arrays: Any, limit: float, parents: Array) -> None:
 
 
 @jit
-def _rank_entries(arrays: Any, ranks: Array) -> None:
-    tree = view_of(*arrays, 3)
+def _rank_entries(arrays: TreeArrays, ranks: Array) -> None:
+    tree = view_of(arrays, 3)
     for number in range(len(ranks) - 1, -1, -1):
         (start, size, child, _), box = entry_at(tree, number), boxes_from(tree, number)
         rank, width = LAST_RANK, 0.0
@@ -174,7 +202,8 @@ def _rank_entries(arrays: Any, ranks: Array) -> None:
         elif size:
             for at in range(0, 3 * box.stride, box.stride):
                 width = max(width, box.high[at] - box.low[at])
-            rank = np.float64(width).view(np.int64) >> MANTISSA_BITS << MANTISSA_BITS | start
+            exponent = np.float64(width).view(np.int64) >> MANTISSA_BITS
+            rank = exponent << MANTISSA_BITS | start
         ranks[number] = rank
 
 
@@ -187,15 +216,16 @@ def _name_by_lowest_row(parents: Array, rows: Array, lowest: Array, names: Array
         names[rows[position]] = lowest[parents[position]]
 
 
-def find_components(tree: Tree, search: Search) -> Array:
-    """For each 3D point, the lowest row that steps of up to ``search.limit`` reach; -1 if it is missing."""
+def dbscan_components(tree: Tree, search: Search) -> Array:
     count, leaves = int(tree.splits[-1]), len(tree.leaves)
-    sets = Sets(np.empty(count, np.uint32), np.empty(count, np.int32), np.empty(len(tree.entries), np.int64))
-    arguments = (tree[:4], tree.roots, tree.leaves), tree.depth, search.limit
-    _visit(leaves, *arguments, False, sets, cost=8 * LEAF_SIZE)
-    _join_narrow_nodes(tree[:4], search.limit, sets.parents)
-    _rank_entries(tree[:4], sets.ranks)
-    _visit(leaves, *arguments, True, sets, cost=30 * LEAF_SIZE, worst_cost=worst_cost(tree))
+    sets = Sets(
+        np.empty(count, np.uint32), np.empty(count, np.int32), np.empty(len(tree.arrays.entries), np.int64)
+    )
+    request = Request(tree.arrays, tree.roots, tree.leaves, tree.depth, search.limit)
+    _visit(leaves, request, False, sets, cost=8 * LEAF_SIZE)
+    _join_narrow_nodes(tree.arrays, search.limit, sets.parents)
+    _rank_entries(tree.arrays, sets.ranks)
+    _visit(leaves, request, True, sets, cost=30 * LEAF_SIZE, worst_cost=worst_cost(tree))
     names = np.full(count + len(tree.missing), -1, np.int32)
-    _name_by_lowest_row(sets.parents, tree.rows, np.full(count, MAX_ROWS, np.int32), names)
+    _name_by_lowest_row(sets.parents, tree.arrays.rows, np.full(count, MAX_ROWS, np.int32), names)
     return names

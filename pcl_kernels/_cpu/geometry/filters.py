@@ -12,15 +12,14 @@ LANES = 8
 
 
 @kernel
-def _mark_inside(start: int, stop: int, points: Array, box: HostArray, octets: Array) -> None:
+def _in_bounds(start: int, stop: int, points: Array, box: HostArray, octets: Array) -> None:
     for octet in range(start, stop):
         x, y, z = load_xyz(points, octet * LANES)
         above = (x >= box[0]) & (y >= box[1]) & (z >= box[2])
         octets[unsigned(octet)] = mask_bits(above & (x < box[3]) & (y < box[4]) & (z < box[5]))
 
 
-def mark_inside(points: Array, box: HostArray) -> Array:
-    """Whether each point has ``box[:3] <= xyz < box[3:]``. The box has the points' dtype."""
+def in_bounds(points: Array, box: HostArray) -> Array:
     octets = np.empty(-(-len(points) // LANES), np.uint8)
-    _mark_inside(len(octets), points, box, octets, cost=LANES / 2)
+    _in_bounds(len(octets), points, box, octets, cost=LANES / 2)
     return np.unpackbits(octets, count=len(points), bitorder="little").view(bool)

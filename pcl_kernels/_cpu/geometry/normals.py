@@ -169,7 +169,7 @@ def _solve(points: Any, lists: Neighborhoods, viewpoint: HostArray, results: Arr
 
 
 @kernel
-def _find_axes(
+def _estimate_normals(
     start: int,
     stop: int,
     points: Array,
@@ -193,7 +193,7 @@ def _find_axes(
                 normals[rows[first + lane], axis] = results[3 + axis, lane]
 
 
-def find_axes(
+def estimate_normals(
     points: Array,
     neighbors: Array,
     row_splits: Array,
@@ -202,14 +202,8 @@ def find_axes(
     eigenvalues: Array,
     normals: Array,
 ) -> None:
-    """Fill ``rows`` of two (N, 3) arrays from the covariance of each one's segment of ``neighbors``.
-
-    No segment is empty, and any -1 comes at the end of its own. The eigenvalues descend, and are NaN for
-    fewer than three neighbours. The normal is then NaN too, as it is where they all coincide. It faces the
-    three float64s of ``viewpoint``, or up if that is empty.
-    """
     cost = LANES * (40 + 2 * len(neighbors) / len(rows))
-    _find_axes(
+    _estimate_normals(
         -(-len(rows) // LANES),
         points,
         neighbors,

@@ -44,10 +44,6 @@ def _count_near(
 
 
 def count_near_planes(points: Array, origin: HostArray, planes: HostArray, reach: float) -> HostArray:
-    """How many points have ``|(xyz - origin) . plane[:3] + plane[3]| <= reach``, for each of (H, 4) planes.
-
-    All is in the points' dtype, summed left to right.
-    """
     counts = np.zeros(len(planes), np.int64)
     blocks, cost = -(-len(points) // PLANE_BLOCK), min(len(points), PLANE_BLOCK) * (0.5 + len(planes) / 10)
     _count_near(blocks, points, origin, planes, reach, counts, cost=cost)
@@ -64,7 +60,6 @@ def _mark_near_plane(
 
 
 def mark_near_plane(points: Array, plane: HostArray, reach: float) -> Array:
-    """Which points have ``|xyz . plane[:3] + plane[3]| <= reach``, summed left to right in float64."""
     near = np.empty(len(points), bool)
     _mark_near_plane(len(points), points, plane, reach, near, cost=1)
     return near

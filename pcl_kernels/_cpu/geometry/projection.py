@@ -10,7 +10,7 @@ from ..runtime.pointers import pointer_into
 
 
 @kernel
-def _move_points(start: int, stop: int, points: Array, matrix: HostArray, out: Array) -> None:
+def _transform(start: int, stop: int, points: Array, matrix: HostArray, out: Array) -> None:
     (xx, xy, xz, x0), (yx, yy, yz, y0), (zx, zy, zz, z0) = matrix[0], matrix[1], matrix[2]
     columns = points.shape[1]
     for row in range(start, stop):
@@ -20,10 +20,9 @@ def _move_points(start: int, stop: int, points: Array, matrix: HostArray, out: A
         moved[2] = zx * x + zy * y + zz * z + z0
 
 
-def move_points(points: Array, matrix: HostArray) -> Array:
-    """The rows, with xyz taken through a (3, 4) float64 matrix: summed left to right in float64."""
+def transform(points: Array, matrix: HostArray) -> Array:
     out = np.empty_like(points) if points.shape[1] == 3 else points.copy()
-    _move_points(len(points), points, matrix, out, cost=2)
+    _transform(len(points), points, matrix, out, cost=2)
     return out
 
 
@@ -56,8 +55,7 @@ def _keep_nearest(start: int, stop: int, pixels: Array, ranges: Array, image: Ar
             image[pixel], indices[pixel] = ranges[row], row
 
 
-def project_points(points: Array, shape: tuple[int, int], view: HostArray) -> tuple[Array, Array, Array]:
-    """The fields of a ``RangeImage``. ``view`` is the pitch of its top and of its bottom, in radians."""
+def range_image(points: Array, shape: tuple[int, int], view: HostArray) -> tuple[Array, Array, Array]:
     pixels, ranges = np.empty((len(points), 2), np.int32), np.empty(len(points), points.dtype)
     _find_pixels(len(points), points, shape, view, pixels, ranges, cost=40)
     image, indices = np.full(shape, np.inf, points.dtype), np.full(shape, -1, np.int32)

@@ -23,7 +23,6 @@ def _compact_rows(start: int, stop: int, source: Array, target: Array) -> None:
 
 
 def contiguous(array: Array) -> Array:
-    """``array`` in aligned C order, copied only if it is not already."""
     flags = array.flags
     if not flags.writeable and array.dtype.kind in "biuf":
         # No kernel writes to an input, but Numba would compile each again for a read-only one.

@@ -38,7 +38,6 @@ def _as_kernels_see(array: Array) -> Array:
 
 @np.errstate(over="ignore")
 def cast_floats(array: Array, dtype: np.dtype[Any]) -> Array:
-    """Floats in another precision, where one that is too large becomes inf."""
     if not (_IN_HARDWARE and array.itemsize + dtype.itemsize == 6 and array.flags.c_contiguous):
         return array.astype(dtype)
     out = np.empty(array.shape, dtype)

@@ -130,14 +130,9 @@ def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
     return kernel(reduce)
 
 
-def reduce_segments(
+def segment_reduce(
     values: Array, order: Array | None, row_splits: Array, operation: int, weights: Array | None = None
 ) -> Array:
-    """Reduce each segment of ``values[order]``, or of ``values``, to one row; an empty one gives 0.
-
-    ``values`` is float32, float64, int64 or uint64, and a float for a mean, which is summed in float64.
-    For a sum of floats, ``weights`` multiply the rows, one for each position.
-    """
     segments = len(row_splits) - 1
     out = np.empty((segments, *values.shape[1:]), values.dtype)
     if out.size:
@@ -165,7 +160,6 @@ def _segment_mode(start: int, stop: int, labels: Array, row_splits: Array, winne
 
 
 def segment_mode(labels: Array, row_splits: Array) -> Array:
-    """Where each segment's first longest run of equal int64 ``labels`` starts, or -1. Segments are sorted."""
     winners = np.empty(len(row_splits) - 1, np.int32)
     _segment_mode(len(winners), labels, row_splits, winners, cost=3 + len(labels) / max(len(winners), 1))
     return winners

@@ -71,7 +71,6 @@ def _gather_rows(
 
 
 def gather_rows(values: Array, indices: Array, fill: HostArray) -> Array:
-    """``values[indices]`` for int32 ``indices`` of any shape; one out of range gives the row ``fill``."""
     out = np.empty(indices.shape + values.shape[1:], values.dtype)
     arguments = as_bytes(values), len(values), indices.reshape(-1), as_bytes(fill), as_bytes(out)
     _gather_rows(indices.size, *arguments, cost=copy_cost(fill.nbytes))
@@ -91,7 +90,6 @@ def _pad_rows(
 
 
 def pad_rows(values: Array, row_splits: Array, width: int, fill: HostArray) -> Array:
-    """Each segment cut or padded with the row ``fill`` to ``width`` rows: (segments, width, ...)."""
     segments = len(row_splits) - 1
     out = np.empty((segments, width, *values.shape[1:]), values.dtype)
     arguments = as_bytes(values), row_splits, width, as_bytes(fill), as_bytes(out)
@@ -109,7 +107,6 @@ def _take_segments(
 
 
 def take_segments(values: Array, starts: Array, row_splits: Array, total: int) -> Array:
-    """The ``total`` rows whose segment ``s``, under ``row_splits``, is read from ``values[starts[s]:]``."""
     out = np.empty((total, *values.shape[1:]), values.dtype)
     if out.size:
         arguments = as_bytes(values), out.nbytes // total, starts, row_splits, as_bytes(out)
@@ -125,7 +122,6 @@ def _segment_ids(start: int, stop: int, row_splits: Array, out: Array) -> None:
 
 
 def segment_ids(row_splits: Array, total: int) -> Array:
-    """The int32 segment of each of the ``total`` rows."""
     out = np.empty(total, np.int32)
     segments = len(row_splits) - 1
     _segment_ids(segments, row_splits, out, cost=copy_cost(out.nbytes / max(segments, 1)))

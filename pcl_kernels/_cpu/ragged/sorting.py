@@ -45,10 +45,6 @@ def place_rows(groups: Array, ranks: Array, sizes: Array) -> tuple[Array, Array]
 
 
 def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
-    """A stable sort of rows by their int32 group: the int32 ``order``, and the groups' ``row_splits``.
-
-    Rows whose group is out of range are left out. ``order`` may run on past ``row_splits[-1]``.
-    """
     sizes = np.zeros(num_groups, np.int32)
     ranks = np.empty(len(groups), np.int32)
     _rank_rows(len(groups), groups, sizes, ranks, cost=2)

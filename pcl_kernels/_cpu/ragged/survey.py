@@ -18,5 +18,12 @@ def _survey(values: Array) -> tuple[int, int, bool]:
 
 
 def survey(values: Array) -> Survey:
-    """The range and order of a non-empty int32 or int64 vector."""
     return Survey(*_survey(values))
+
+
+@jit
+def longest_segment(row_splits: Array) -> int:
+    longest = 0
+    for segment in range(len(row_splits) - 1):
+        longest = max(longest, row_splits[unsigned(segment + 1)] - row_splits[unsigned(segment)])
+    return longest

@@ -6,11 +6,11 @@ from typing import Any
 
 import numba
 import numba.extending
-from numba.core import codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from .cache import cache_for, identity
+from .pipelines import HelperCompiler, KernelCompiler
 
 Compiled = Callable[..., Any]
 
@@ -21,19 +21,6 @@ if numba.config.DISABLE_JIT:
         "pcl_kernels cannot run with NUMBA_DISABLE_JIT set, because its CPU kernels exist only as compiled "
         "code; unset it"
     )
-
-
-class _Unoptimized(codegen.JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-
-class _InlinedCompiler(compiler.Compiler):
-    """Leaves optimisation to the function that this is inlined in. Numba would repeat it at each level."""
-
-    def define_pipelines(self) -> Any:
-        self.state.library = _Unoptimized(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
 
 
 # An option that is not named would be inherited from whichever caller compiles the function first.
@@ -55,13 +42,16 @@ def jit(function: Any, *, parallel: bool = False, for_c: bool = False) -> Compil
     """
     name = f"{function.__module__.rpartition('.')[2]}.{function.__qualname__.replace('.<locals>', '')}"
     options = {"parallel": parallel, "no_cfunc_wrapper": not for_c, **_OPTIONS}
-    compiled = numba.njit(nogil=True, forceinline=False, _nrt=True, **options)(_named_apart(function))
+    pipeline = {} if parallel else {"pipeline_class": KernelCompiler}
+    compiled = numba.njit(nogil=True, forceinline=False, _nrt=True, **options, **pipeline)(
+        _named_apart(function)
+    )
     compiled._cache = cache_for(function, name, (options, numba.config.BOUNDSCHECK))
     return compiled
 
 
 def _inlined(function: Callable[..., Any], allocates: bool) -> Compiled:
-    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _InlinedCompiler}
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
     compiled = numba.njit(_nrt=allocates, no_cfunc_wrapper=True, **options, **_OPTIONS)(
         _named_apart(function)
     )

@@ -11,7 +11,6 @@ CGROUP_FILES = (
 
 
 def free_memory() -> int:
-    """The bytes that an output may take: what the machine has free, within a container's limit."""
     import psutil
 
     free = int(psutil.virtual_memory().available)

@@ -41,6 +41,26 @@ def count_bits(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def low_bits(_: Any, count: Any) -> Any:
+    """An integer whose lowest ``count`` bits are set, for up to 63: the mask of so many lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sub(builder.shl(_INT64(1), values[0]), _INT64(1))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def without_lowest_bit(_: Any, bits: Any) -> Any:
+    """For going through a mask's lanes, with ``trailing_zeros``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.and_(values[0], builder.sub(values[0], _INT64(1)))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def gather(_: Any, array: Any, positions: Any) -> Any:
     """A vector of the elements at a vector of positions."""
     vector = Vector(array.dtype, positions.lanes)

@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._types import MAX_ROWS, Array, HostArray, Search
 from ..runtime.compiler import Compiled, has_feature, helper, jit
-from ..runtime.lanes import mask_bits
+from ..runtime.lanes import mask_bits, without_lowest_bit
 from ..runtime.parallel import kernel
 from ..runtime.pointers import pointer_into, row_of
 from ..runtime.vectors import lane_numbers, load, maximum, minimum, multiply_add, splat, store
@@ -21,13 +21,15 @@ from .curve import is_finite
 from .distances import Boxes, Metric, add_axis, to_points
 from .shortlist import (
     Bound,
-    Neighbors,
+    Results,
     Shortlist,
+    ShortlistScratch,
     bound_of,
     collect,
     copy_neighbors,
     keep_nearest,
-    room_for_candidates,
+    new_shortlist_scratch,
+    pointers_to,
     shortlist_of,
     write_row,
 )
@@ -36,6 +38,7 @@ BLOCK = 8  # points
 TILE_BYTES = 128 if has_feature("avx512f") else 64  # two registers; by four points, that makes eight sums
 SCAN_LANES = 32
 MIN_PRODUCT_DIMENSIONS = 8
+PAIRS_PER_ROW = 64  # a tree pays for itself once each point or query would meet more others than this
 
 
 class Blocks(NamedTuple):
@@ -52,6 +55,16 @@ class Products(NamedTuple):
 
     centred: Array
     squares: Array  # (blocks, width): each row's squared length, less its share of the rounding error
+
+
+class Request(NamedTuple):
+    points: Blocks
+    point_products: Products
+    queries: Blocks  # whose blocks are the tiles
+    query_products: Products
+    search: Search
+    k: int  # which is no more than there are points
+    width: int  # of a row of the results
 
 
 _NO_PRODUCTS = {
@@ -161,8 +174,9 @@ def _direct_bounds(tile: Any, zero: Any, points: Any, metric: Metric, width: int
 
 
 @helper
-def _bound_block(data: Any, tile: int, block: int, metric: Metric, zero: Any) -> Any:
-    points, point_products, queries, query_products = data
+def _bound_block(request: Request, tile: int, block: int, metric: Metric, zero: Any) -> Any:
+    points, point_products = request.points, request.point_products
+    queries, query_products = request.queries, request.query_products
     dimensions, width, least = metric.dimensions, queries.coordinates.shape[2], zero + np.inf
     if len(point_products.squares):
         own = pointer_into(query_products.centred, tile * dimensions * width)
@@ -227,7 +241,7 @@ def _search(
             chosen = mask_bits(values > promising if stage else values <= promising)
             chosen &= mask_bits(values < cut.distance if ties_lose else values <= cut.distance)
             while chosen:
-                block, chosen = first_block + first + trailing_zeros(chosen), chosen & chosen - 1
+                block, chosen = first_block + first + trailing_zeros(chosen), without_lowest_bit(chosen)
                 eight = pointer_into(points.coordinates, block * metric.dimensions * BLOCK)
                 distances = to_points(metric, point, Boxes(eight, eight, BLOCK), zero)
                 rows = lane_numbers(BLOCK) + points.places[block, 1]
@@ -242,21 +256,23 @@ def _search(
 @functools.cache
 def _comparer(width: int) -> Compiled:
     @helper
-    def compare_tile(tile: int, data: Any, request: Any, bounds: Array, room: Any, results: Any) -> None:
-        (points, _, queries, _), (search, k, row_width) = data, request
+    def compare_tile(
+        tile: int, request: Request, results: Results, bounds: Array, lists: ShortlistScratch
+    ) -> None:
+        points, queries, search, k = request.points, request.queries, request.search, request.k
         cloud, first_row = queries.places[tile, 0], queries.places[tile, 1]
         first_block, blocks = points.splits[cloud], points.splits[cloud + 1] - points.splits[cloud]
-        metric, shortlist = Metric(search.norm, queries.coordinates.shape[1], 0.0), shortlist_of(room)
+        metric, shortlist = Metric(search.norm, queries.coordinates.shape[1], 0.0), shortlist_of(lists)
         zero, lanes = splat(bounds.dtype.type(0), width), queries.places[tile, 2]
         for block in range(blocks):
             store(
                 bounds,
                 width * bounds.shape[1],
-                _bound_block(data, tile, first_block + block, metric, zero) if blocks > 2 * k else zero,
+                _bound_block(request, tile, first_block + block, metric, zero) if blocks > 2 * k else zero,
             )
             for lane in range(lanes):
                 bounds[lane, block] = bounds[width, lane]
-        out = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0))
+        out = pointers_to(results)
         for lane in range(lanes):
             own = pointer_into(queries.coordinates, tile * metric.dimensions * width + lane)
             own_bounds = row_of(bounds, lane)
@@ -266,15 +282,15 @@ def _comparer(width: int) -> Compiled:
                 if np.isnan(own[0])
                 else _search(points, cloud, Boxes(own, own, width), metric, own_bounds, k, shortlist)
             )
-            first = (first_row + lane) * row_width
-            write_row(shortlist.nearest, count, search.take_root, out, first, first + row_width)
+            first = (first_row + lane) * request.width
+            write_row(shortlist.nearest, count, search.take_root, out, first, first + request.width)
 
-    def compare(start: int, stop: int, data: Any, request: Any, results: Any) -> None:
+    def compare(start: int, stop: int, request: Request, results: Results) -> None:
         # A row for each query, of a length that keeps them apart in the cache, and a last one for a vector.
-        bounds = np.empty((width + 1, data[0].most // 32 * 32 + 80), results[0].dtype)
-        room = room_for_candidates(bounds, _capacity(request[1]) + SCAN_LANES)
+        bounds = np.empty((width + 1, request.points.most // 32 * 32 + 80), results.distances.dtype)
+        lists = new_shortlist_scratch(bounds, _capacity(request.k) + SCAN_LANES)
         for tile in range(start, stop):
-            compare_tile(tile, data, request, bounds, room, results)
+            compare_tile(tile, request, results, bounds, lists)
 
     return kernel(compare)
 
@@ -286,21 +302,27 @@ def _prepare_products(blocks: Blocks, centres: Array, factor: float) -> Products
     return products
 
 
-def compare_all(
+def knn_by_brute_force(
     points: Array, splits: HostArray, queries: Array, query_splits: HostArray, search: Search, k: int
 ) -> tuple[Array, Array]:
-    """What ``find_nearest`` gives for a search with no limit or floor, and no ``row_splits``."""
     width, dimensions = TILE_BYTES // points.itemsize, points.shape[1]
     blocks, tiles = _lay_out(points, splits, BLOCK), _lay_out(queries, query_splits, width)
     if search.norm == 2 and dimensions >= MIN_PRODUCT_DIMENSIONS:
         centres = np.empty((len(splits) - 1, dimensions))
         _find_centres(blocks, centres)
-        data = blocks, _prepare_products(blocks, centres, 1.0), tiles, _prepare_products(tiles, centres, -2.0)
+        of_points, of_queries = (
+            _prepare_products(blocks, centres, 1.0),
+            _prepare_products(tiles, centres, -2.0),
+        )
     else:
-        data = blocks, _NO_PRODUCTS[points.itemsize], tiles, _NO_PRODUCTS[points.itemsize]
+        of_points = of_queries = _NO_PRODUCTS[points.itemsize]
 
-    indices, distances = np.empty(len(queries) * k, np.int32), np.empty(len(queries) * k, points.dtype)
-    request = search, min(k, blocks.most * BLOCK + 1), k
+    indices, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), points.dtype)
+    request = Request(blocks, of_points, tiles, of_queries, search, min(k, blocks.most * BLOCK + 1), k)
     cost = width * (blocks.most * dimensions / 4 + 100 + 8 * k)
-    _comparer(width)(len(tiles.places), data, request, (distances, indices), cost=cost, worst_cost=8 * cost)
+    _comparer(width)(len(tiles.places), request, Results(distances, indices), cost=cost, worst_cost=8 * cost)
     return indices, distances
+
+
+def prefers_brute_force(pairs: int, rows: int, largest_cloud: int, has_tree: bool) -> bool:
+    return not has_tree and pairs <= PAIRS_PER_ROW * rows

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from ..._types import CURVE_AXES, LEAF_SIZE, MAX_AXIS_BITS, Array, HostArray
 from ..runtime.compiler import helper, jit
-from ..runtime.lanes import largest, smallest
+from ..runtime.lanes import largest, low_bits, smallest
 from ..runtime.parallel import kernel
 from ..runtime.pointers import move_bytes, part_of, pointer_into, row_of
 from ..runtime.vectors import convert, lane_numbers, load, maximum, minimum, splat, store
@@ -17,15 +17,16 @@ from ..runtime.vectors import convert, lane_numbers, load, maximum, minimum, spl
 LANES = 8
 BLOCK = 256  # rows
 SPREAD_STEPS = (16, 8, 4, 2, 1)  # a cell's bits are moved apart in groups of these sizes
-FIRST_HEIGHT = 2**30  # each round of sorting takes the 64 heights below the last round's
+TOP_LEVEL = 2**30  # each round of sorting takes the 64 split levels below the last round's
 
 
 class Curve(NamedTuple):
-    """The finite points in order, cloud after cloud. Arrays have room for a vector to overrun them."""
+    """The finite points in order, cloud after cloud. Arrays are padded, so that a vector may overrun them."""
 
     coordinates: Array  # (D, N + LEAF_SIZE)
     rows: Array  # the row of the point at each position
-    heights: Array  # of the border before each position: the higher, the larger the cells that it parts
+    # How large the cells are that part each point from the one before it; 0 if they share the smallest.
+    split_levels: Array
     splits: HostArray
     missing: Array  # the other rows
 
@@ -142,30 +143,30 @@ def _encode(start: int, stop: int, segments: Array, coordinates: Array, spreadin
 
 @jit
 def _reorder(
-    segments: Array, all_keys: Array, height: int, rows: Array, heights: Array, crowds: Array
+    segments: Array, all_keys: Array, first_level: int, rows: Array, split_levels: Array, dense_cells: Array
 ) -> int:
-    """Put the rows in the order of their sorted keys. Lists the crowds, and returns their number."""
+    """Put the rows in the order of their sorted keys. Lists the dense cells, and returns their number."""
     count = 0
     for segment in range(len(segments)):
         first, size = segments[segment, 0], segments[segment, 1] - segments[segment, 0]
         keys = part_of(all_keys, first, size)
         order = part_of(rows, first, size)
-        borders = part_of(heights, first, size)
+        levels = part_of(split_levels, first, size)
         place_bits = _bit_length(size - 1)
         for index in range(size - 1, 0, -1):
             change = (keys[index] ^ keys[index - 1]) >> place_bits
-            borders[index] = height + _bit_length(change) & -change >> 63
+            levels[index] = (first_level + _bit_length(change)) * (change != 0)
         index = 0
         while index + LEAF_SIZE < size:
             end = index + 1
             if (keys[index] ^ keys[index + LEAF_SIZE]) >> place_bits == 0:
-                while end < size and borders[end] == 0:
+                while end < size and levels[end] == 0:
                     end += 1
-                crowds[count, 0], crowds[count, 1] = first + index, first + end
+                dense_cells[count, 0], dense_cells[count, 1] = first + index, first + end
                 count += end - index < size  # sorting the whole segment again would change nothing
             index = end
         for index in range(size):
-            keys[index] = order[keys[index] & (1 << place_bits) - 1]
+            keys[index] = order[keys[index] & low_bits(place_bits)]
         for index in range(size):
             order[index] = keys[index]
     return count
@@ -173,21 +174,23 @@ def _reorder(
 
 def sort_along_curve(points: Array, splits: HostArray) -> Curve:
     """The batch's points in curve order."""
-    room, dimensions = len(points) + LEAF_SIZE, points.shape[1]
-    coordinates, rows = np.empty((dimensions, room), points.dtype), np.empty(room, np.int32)
-    finite_splits, heights = np.empty(len(splits), np.int64), np.empty(room, np.int32)
+    padded, dimensions = len(points) + LEAF_SIZE, points.shape[1]
+    coordinates, rows = np.empty((dimensions, padded), points.dtype), np.empty(padded, np.int32)
+    finite_splits, split_levels = np.empty(len(splits), np.int64), np.empty(padded, np.int32)
     _list_rows(points, splits, rows, finite_splits, coordinates)
 
-    bounds, height = finite_splits.tolist(), FIRST_HEIGHT
+    bounds, first_level = finite_splits.tolist(), TOP_LEVEL
     unsorted = [pair for pair in itertools.pairwise(bounds) if pair[1] - pair[0] > LEAF_SIZE]
     while unsorted:
         segments, first, end = np.array(unsorted), unsorted[0][0], unsorted[-1][1]
-        keys, crowds = np.empty(end, np.int64), np.empty((end // LEAF_SIZE, 2), np.int64)
+        keys, dense_cells = np.empty(end, np.int64), np.empty((end // LEAF_SIZE, 2), np.int64)
         spreading = _spreading(min(dimensions, CURVE_AXES))
         _encode(len(segments), segments, coordinates, spreading, keys, cost=2 * (end - first) / len(segments))
         for start, stop in unsorted:
             keys[start:stop].sort()
-        unsorted = crowds[: _reorder(segments, keys, height, rows, heights, crowds)].tolist()
+        unsorted = dense_cells[
+            : _reorder(segments, keys, first_level, rows, split_levels, dense_cells)
+        ].tolist()
         _rearrange(end - first, first, points, rows, coordinates, cost=dimensions)
-        height -= 64
-    return Curve(coordinates, rows, heights, finite_splits, rows[bounds[-1] + LEAF_SIZE :])
+        first_level -= 64
+    return Curve(coordinates, rows, split_levels, finite_splits, rows[bounds[-1] + LEAF_SIZE :])

@@ -26,9 +26,9 @@ class Boxes(NamedTuple):
 
 
 @helper
-def metric_of(search: Search, dimensions: int, plain: bool) -> Metric:
-    """Where ``plain`` is a true constant, so are the fields, and their branches and loops compile away."""
-    return Metric(2, 3, 0.0) if plain else Metric(search.norm, dimensions, search.floor)
+def metric_of(search: Search, dimensions: int, euclidean_3d: bool) -> Metric:
+    """Where ``euclidean_3d`` is constant, so are the fields, and their branches and loops compile away."""
+    return Metric(2, 3, 0.0) if euclidean_3d else Metric(search.norm, dimensions, search.floor)
 
 
 @helper

@@ -1,6 +1,6 @@
 """Neighbour lists as edges: turn them round, measure them, and differentiate their lengths."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from ..runtime.pointers import is_index, pointer_into, unsigned
 
 MIN_PART = 2**14  # edges worth a thread and a histogram of their own
 MAX_PART = 2**24  # so that Ctrl-C lands
+
+
+class Parts(NamedTuple):
+    """The edges, cut into a part for each thread."""
+
+    targets: Array
+    row_splits: Array
+    cuts: Array
+    first_rows: Array  # the source of each part's first edge
 
 
 @kernel
@@ -36,9 +45,10 @@ def _allot(counts: Array, row_splits: Array) -> None:
 
 @kernel
 def _scatter_edges(
-    start: int, stop: int, edges: tuple[Array, ...], positions: Array, out: tuple[Array, Array]
+    start: int, stop: int, parts: Parts, cargo: Array, positions: Array, sources: Array, moved: Array
 ) -> None:
-    (targets, row_splits, cargo, cuts, first_rows), (sources, moved) = edges, out
+    """Put each edge's source in its place, and likewise its int32 of ``cargo``, unless that is empty."""
+    targets, row_splits, cuts, first_rows = parts
     for part in range(start, stop):
         own, row, first = positions[part], first_rows[part], cuts[part]
         while first < cuts[part + 1]:
@@ -53,14 +63,9 @@ def _scatter_edges(
             row, first = row + 1, end
 
 
-def invert_edges(
+def invert_neighbors(
     targets: Array, row_splits: Array, num_targets: int, attributes: Array | None
 ) -> tuple[Array, Array, Array | None]:
-    """Sort edges stably by their int32 target, leaving out those whose target is out of range.
-
-    Returns each one's int32 source, which is its segment of ``row_splits``; the targets' row splits; and each
-    one's row of ``attributes``. The first and last may run on past the edges that are kept.
-    """
     count = len(targets)
     parts = max(min(max(thread_count(), count // MAX_PART), count // max(num_targets, MIN_PART)), 1)
     cuts, cost = np.arange(parts + 1) * count // parts, count / parts
@@ -71,8 +76,8 @@ def invert_edges(
     sources = np.empty(target_splits[-1], np.int32)
 
     def scatter(cargo: Array, moved: Array) -> None:
-        edges = targets, row_splits, cargo, cuts, row_splits.searchsorted(cuts, "right") - 1
-        _scatter_edges(parts, edges, positions, (sources, moved), cost=2 * cost)
+        edges = Parts(targets, row_splits, cuts, row_splits.searchsorted(cuts, "right") - 1)
+        _scatter_edges(parts, edges, cargo, positions, sources, moved, cost=2 * cost)
 
     if attributes is None:
         scatter(sources[:0], sources[:0])
@@ -135,7 +140,6 @@ def _find_slopes(
 
 
 def edge_slopes(grad: Array, points: Array, queries: Array, indices: Array, search: Search) -> Array:
-    """``grad`` times the gradient of each distance with respect to its query, (Q, k, D); 0 for index -1."""
     out = np.empty((*indices.shape, points.shape[1]), points.dtype)
     _find_slopes(len(out), grad, points, queries, indices, search, out, cost=1 + 2 * out[:1].size)
     return out
@@ -153,7 +157,6 @@ def _find_lengths(start: int, stop: int, points: Array, queries: Array, indices:
 
 
 def edge_lengths(points: Array, queries: Array, indices: Array) -> Array:
-    """The squared distance of norm 2 for each of (Q, k) indices, and 0 for index -1."""
     out = np.empty(indices.shape, points.dtype)
     _find_lengths(len(out), points, queries, indices, out, cost=1 + indices.shape[1] * points.shape[1])
     return out

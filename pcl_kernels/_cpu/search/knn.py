@@ -13,43 +13,50 @@ import numpy as np
 
 from ..._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from ..ragged.rows import empty_for_scatter
+from ..ragged.survey import longest_segment
 from ..runtime.compiler import Compiled, helper
 from ..runtime.lanes import smallest
 from ..runtime.parallel import kernel
-from ..runtime.pointers import pointer_into, widened
+from ..runtime.pointers import widened
 from ..runtime.vectors import lane_numbers, load, select
 from .distances import Boxes, metric_of, to_points
 from .shortlist import (
+    NO_ROW_SPLITS,
     Bound,
     Neighbors,
+    Results,
     Shortlist,
+    ShortlistScratch,
     bound_of,
     collect,
     copy_neighbors,
     keep_nearest,
+    new_shortlist_scratch,
+    pointers_to,
     prefetch_row,
-    room_for_candidates,
     shortlist_of,
     write_row,
 )
-from .tree import Tree, View, boxes_from, entry_at, points_from, view_of, worst_cost
+from .tree import Tree, TreeArrays, View, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
     DONE,
     NEAREST_FIRST,
     TOO_MANY,
     Walker,
+    WalkScratch,
     find_hits,
     list_nearby,
     measure_leaf,
+    new_walk_scratch,
     next_leaf,
     push_node,
-    room_to_walk,
     walker_of,
 )
 
 GUESSES = 3
 MAX_GROWTH = 4.0  # from one guess to the next
 LIST_MARGIN = 2.0  # how much farther than a guess the leaves are listed, so that the next guesses fit too
+LISTED_PER_HIT = 8  # leaves that a group may list, for each that one query may reach
 FAILED = -1
 
 
@@ -60,6 +67,20 @@ class Group(NamedTuple):
     root: int
     reach: float
     listed: int
+
+
+class Request(NamedTuple):
+    """Whose neighbours to find, and how many."""
+
+    points: TreeArrays
+    roots: Array
+    depth: int
+    queries: TreeArrays
+    leaves: Array  # of the queries
+    search: Search
+    k: int  # which is no more than there are points
+    width: int  # of a row of the results
+    row_splits: Array  # in its place, unless empty
 
 
 @helper
@@ -123,10 +144,10 @@ def _measure_used(walker: Walker, leaf: int, point: Boxes) -> tuple[Any, Any]:
 
 @helper
 def _find_closest(
-    walker: Walker, group: Group, point: Boxes, home: int, limit: float
+    walker: Walker, group: Group, point: Boxes, last_leaf: int, limit: float
 ) -> tuple[Bound, int, Group]:
-    """The one nearest point, and its leaf. The last query's, ``home``, gives a bound with no guessing."""
-    reach = limit if home == DONE else min(smallest(_measure_used(walker, home, point)[0]), limit)
+    """The one nearest point, and its leaf. The last query's leaf gives a bound with no guessing."""
+    reach = limit if last_leaf == DONE else min(smallest(_measure_used(walker, last_leaf, point)[0]), limit)
     best, hit = Bound(reach, MAX_ROWS), 0
     hits, group = _find_leaves(walker, group, point, 1, reach, limit)
     top = push_node(walker, group.root, point, reach, 0, NEAREST_FIRST) if hits == FAILED else 0
@@ -140,10 +161,11 @@ def _find_closest(
         distances, rows = _measure_used(walker, leaf, point)
         distance = smallest(distances)
         row = widened(smallest(select(distances == distance, rows, MAX_ROWS)))
+        # As arithmetic, since no CPU could predict a branch.
         better = (distance < best.distance) | (distance == best.distance) & (row < best.row)
         best = Bound(min(distance, best.distance), best.row + (row - best.row) * better)
-        home += (leaf - home) * better
-    return best, home, group
+        last_leaf += (leaf - last_leaf) * better
+    return best, last_leaf, group
 
 
 @helper
@@ -174,41 +196,48 @@ def _repeats_last(queries: View, position: int) -> bool:
     return same
 
 
+@helper
+def _place_of(request: Request, row: int) -> tuple[int, int]:
+    """A query's range of the results."""
+    if len(request.row_splits):
+        return request.row_splits[row], request.row_splits[row + 1]
+    return row * request.width, (row + 1) * request.width
+
+
 @functools.cache
-def _searcher(plain: bool, single: bool) -> Compiled:
+def _searcher(euclidean_3d: bool, single: bool) -> Compiled:
     """The kernel; ``single`` is for k = 1."""
 
     @helper
-    def search_leaves(start: int, stop: int, trees: Any, request: Any, rooms: Any, results: Any) -> None:
-        (arrays, roots, query_arrays, leaves), (search, k, width, row_splits) = trees, request
-        metric = metric_of(search, len(arrays[0]), plain)
-        walker = walker_of(view_of(*arrays, metric.dimensions), metric, rooms[0])
-        queries, shortlist = view_of(*query_arrays, metric.dimensions), shortlist_of(rooms[1])
-        out, nearest = Neighbors(pointer_into(results[0], 0), pointer_into(results[1], 0)), shortlist.nearest
-        limit, radius, home, count = search.limit, np.inf, DONE, 0
+    def search_leaves(
+        start: int, stop: int, request: Request, results: Results, walk: WalkScratch, lists: ShortlistScratch
+    ) -> None:
+        search, k, leaves = request.search, request.k, request.leaves
+        metric = metric_of(search, len(request.points.coordinates), euclidean_3d)
+        walker = walker_of(view_of(request.points, metric.dimensions), metric, walk)
+        queries, shortlist = view_of(request.queries, metric.dimensions), shortlist_of(lists)
+        out, nearest, limit = pointers_to(results), shortlist.nearest, search.limit
+        radius, last_leaf, count = np.inf, DONE, 0  # of the last query's neighbours
         for number in range(start, stop):
             entry, cloud = widened(leaves[number, 0]), leaves[number, 1]
             leaf = entry_at(queries, entry)
-            group = Group(boxes_from(queries, entry), widened(roots[cloud]), -1.0, 0)
-            home = home if number and cloud == leaves[number - 1, 1] else DONE
+            group = Group(boxes_from(queries, entry), widened(request.roots[cloud]), -1.0, 0)
+            if number == 0 or cloud != leaves[number - 1, 1]:
+                last_leaf = DONE
             for position in range(leaf.start, leaf.start + leaf.size):
-                row, point = queries.rows[position], points_from(queries, position)
-                first, end = (
-                    (row_splits[row], row_splits[row + 1])
-                    if len(row_splits)
-                    else (row * width, (row + 1) * width)
-                )
+                point = points_from(queries, position)
+                first, end = _place_of(request, widened(queries.rows[position]))
                 prefetch_row(out, first, end)
                 if position > leaf.start and _repeats_last(queries, position):
-                    pass
+                    pass  # the shortlist still holds its neighbours
                 elif single:
-                    best, home, group = _find_closest(walker, group, point, home, limit)
-                    nearest.distances[0] = best.distance
-                    nearest.rows[0] = best.row
+                    best, last_leaf, group = _find_closest(walker, group, point, last_leaf, limit)
+                    nearest.distances[0], nearest.rows[0] = best
                     count = int(best.row < MAX_ROWS)
                 elif first < end:
                     # A row shorter than k holds all the points within the limit.
-                    wanted, guess = min(k, end - first), radius * _margin(k) if end - first >= k else limit
+                    wanted = min(k, end - first)
+                    guess = radius * _margin(k) if wanted == k else limit
                     count, group = _collect_by_guess(
                         walker, group, point, wanted, guess, limit, shortlist.found
                     )
@@ -216,34 +245,38 @@ def _searcher(plain: bool, single: bool) -> Compiled:
                     radius = nearest.distances[k - 1] if count == k else limit
                 write_row(nearest, min(count, end - first), search.take_root, out, first, end)
 
-    def search(start: int, stop: int, trees: Any, depth: int, request: Any, results: Any) -> None:
-        coordinates, hits = trees[0][0], _most_hits(request[1])
-        candidates = room_for_candidates(coordinates, min(hits * LEAF_SIZE, coordinates.shape[1]))
-        search_leaves(
-            start, stop, trees, request, (room_to_walk(coordinates, depth, 8 * hits), candidates), results
-        )
+    def search(start: int, stop: int, request: Request, results: Results) -> None:
+        coordinates, hits = request.points.coordinates, _most_hits(request.k)
+        walk = new_walk_scratch(coordinates, request.depth, LISTED_PER_HIT * hits)
+        # No point is a candidate twice. A walk has under 2 k and a leaf of them, which is fewer than a guess.
+        lists = new_shortlist_scratch(coordinates, min(hits * LEAF_SIZE, coordinates.shape[1]))
+        search_leaves(start, stop, request, results, walk, lists)
 
     return kernel(search)
 
 
-def find_nearest(
-    tree: Tree, queries: Tree, search: Search, k: int, row_splits: Array | None, total: int
+def _find(
+    tree: Tree, queries: Tree, search: Search, k: int, row_splits: Array, total: int
 ) -> tuple[Array, Array]:
-    """The rows and distances of each query's ``k`` nearest points, as two vectors of ``total`` elements.
+    points, leaves = tree.arrays, queries.leaves
+    results = Results(empty_for_scatter(total, points.coordinates.dtype), empty_for_scatter(total, np.int32))
+    most = min(k, len(points.rows))
+    request = Request(points, tree.roots, tree.depth, queries.arrays, leaves, search, most, k, row_splits)
+    cost = LEAF_SIZE * 100 + total / max(len(leaves), 1) * 10
+    run = _searcher(search.is_euclidean_3d(len(points.coordinates)), k == 1)
+    run(len(leaves), request, results, cost=cost, worst_cost=worst_cost(tree))
+    return results.rows, results.distances
 
-    Each query takes ``k`` elements, padded with -1 and inf; or those that ``row_splits`` gives it, which must
-    be as many as it finds.
-    """
-    indices, distances = empty_for_scatter(total, np.int32), empty_for_scatter(total, tree.coordinates.dtype)
-    if row_splits is None:
-        row_splits = np.empty(0, np.int64)
-        if len(queries.missing):
-            indices.reshape(-1, k)[queries.missing], distances.reshape(-1, k)[queries.missing] = -1, np.inf
-    trees = tree[:4], tree.roots, queries[:4], queries.leaves
-    request = search, min(k, len(tree.rows)), k, row_splits
-    dimensions, leaves = len(tree.coordinates), len(queries.leaves)
-    cost = LEAF_SIZE * 100 + total / max(leaves, 1) * 10
-    _searcher(search.is_plain(dimensions), k == 1)(
-        leaves, trees, tree.depth, request, (distances, indices), cost=cost, worst_cost=worst_cost(tree)
-    )
+
+def knn(tree: Tree, queries: Tree, search: Search, k: int, count: int) -> tuple[Array, Array]:
+    indices, distances = _find(tree, queries, search, k, NO_ROW_SPLITS, count * k)
+    indices, distances = indices.reshape(count, k), distances.reshape(count, k)
+    if len(queries.missing):
+        indices[queries.missing], distances[queries.missing] = -1, np.inf
     return indices, distances
+
+
+def sorted_radius_search(
+    tree: Tree, queries: Tree, search: Search, row_splits: Array, total: int
+) -> tuple[Array, Array]:
+    return _find(tree, queries, search, max(longest_segment(row_splits), 1), row_splits, total)

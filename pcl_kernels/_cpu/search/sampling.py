@@ -17,7 +17,7 @@ from ..runtime.pointers import pointer_into, row_of, widened
 from ..runtime.vectors import lane_numbers, load, minimum, select, store
 from .curve import is_finite
 from .distances import Boxes, Metric, to_boxes, to_points
-from .tree import FANOUT, Tree, View, boxes_from, entry_at, points_from, view_of
+from .tree import FANOUT, Tree, TreeArrays, View, boxes_from, entry_at, points_from, view_of
 
 TAKEN = -1  # the distance of a sample, and of an unused lane or slot
 SLICE_WORK = 2**28  # coordinates that one call of the kernel may have to visit, for Ctrl-C's sake
@@ -30,10 +30,20 @@ class State(NamedTuple):
     inner: Any  # for each node, a bit for each entry that is not a leaf
 
 
+class Request(NamedTuple):
+    tree: TreeArrays
+    roots: Array
+    points: Array
+    splits: HostArray
+    sample_splits: HostArray
+    next_rows: HostArray  # each cloud's next sample, which carries over from one call to the next
+    samples: Array
+
+
 @jit
-def _begin(coordinates: Array, rows: Array, boxes: Array, entries: Array, state: State) -> None:
-    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
-    for number in range(len(entries)):
+def _begin(arrays: TreeArrays, state: State) -> None:
+    tree = view_of(arrays, len(arrays.coordinates))
+    for number in range(len(arrays.entries)):
         entry = entry_at(tree, number)
         state.farthest[number], state.winners[number] = np.inf if entry.size else TAKEN, entry.lowest_row
         state.inner[number // FANOUT] |= (entry.child >= 0) << number % FANOUT
@@ -56,9 +66,9 @@ def _farthest_of(distances: Any, rows: Any) -> tuple[float, int]:
 
 
 @helper
-def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row: int, queues: Any) -> int:
+def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row: int, queues: Array) -> int:
     """Make ``row``, at ``point``, a sample. Returns the row that is then farthest."""
-    nodes, leaves = queues  # the entries to update
+    nodes, leaves = row_of(queues, 0), row_of(queues, 1)  # the entries to update
     node, visited, node_count, leaf_count = root, 0, 0, 0
     while True:
         first = node * FANOUT
@@ -95,57 +105,57 @@ def _take(tree: View, metric: Metric, state: State, root: int, point: Boxes, row
 
 
 @functools.cache
-def _sampler(plain: bool) -> Compiled:
+def _sampler(is_3d: bool) -> Compiled:
     @helper
-    def sample_cloud(cloud: int, arrays: Any, state: State, job: Any, turns: Any, queues: Array) -> None:
-        points, splits, roots, sample_splits, upcoming, samples = job
-        metric = Metric(2, 3 if plain else points.shape[1], 0.0)
-        tree = view_of(*arrays, metric.dimensions)
-        lists = row_of(queues, 0), row_of(queues, 1)
+    def sample_cloud(
+        cloud: int, request: Request, state: State, turn: int, end_turn: int, queues: Array
+    ) -> None:
+        points, splits, root = request.points, request.splits, widened(request.roots[cloud])
+        metric = Metric(2, 3 if is_3d else points.shape[1], 0.0)
+        tree = view_of(request.tree, metric.dimensions)
         pointers = State(
-            pointer_into(state[0], 0),
-            pointer_into(state[1], 0),
-            pointer_into(state[2], 0),
-            pointer_into(state[3], 0),
+            pointer_into(state.distances, 0),
+            pointer_into(state.farthest, 0),
+            pointer_into(state.winners, 0),
+            pointer_into(state.inner, 0),
         )
-        first = sample_splits[cloud]
-        row = _next_finite(points, splits[cloud], splits[cloud + 1], upcoming[cloud])
-        for index in range(first + turns[0], min(first + turns[1], sample_splits[cloud + 1])):
-            samples[index], point = row, pointer_into(points, row * metric.dimensions)
-            row = widened(
-                _take(tree, metric, pointers, widened(roots[cloud]), Boxes(point, point, 1), row, lists)
-            )
-        upcoming[cloud] = row
+        first, end = request.sample_splits[cloud], request.sample_splits[cloud + 1]
+        row = _next_finite(points, splits[cloud], splits[cloud + 1], request.next_rows[cloud])
+        for index in range(first + turn, min(first + end_turn, end)):
+            request.samples[index], point = row, pointer_into(points, row * metric.dimensions)
+            row = widened(_take(tree, metric, pointers, root, Boxes(point, point, 1), row, queues))
+        request.next_rows[cloud] = row
 
-    def sample(start: int, stop: int, clouds: Array, arrays: Any, state: State, job: Any, turns: Any) -> None:
+    def sample(
+        start: int, stop: int, clouds: Array, request: Request, state: State, turn: int, end_turn: int
+    ) -> None:
         queues = np.empty((2, len(state.farthest) + FANOUT), np.int32)
         for cloud in range(start, stop):
-            sample_cloud(clouds[cloud], arrays, state, job, turns, queues)
+            sample_cloud(clouds[cloud], request, state, turn, end_turn, queues)
 
     return kernel(sample)
 
 
-def sample_farthest(
+def farthest_point_sample(
     tree: Tree, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
 ) -> Array:
-    """The int32 rows of each cloud's samples, of which ``sample_splits`` asks for no more than it has.
-
-    A cloud begins with the first finite row from its row in ``starts`` on, going round at its end.
-    """
-    entries, dimensions, real = len(tree.entries), points.shape[1], points.dtype
+    entries, dimensions, real = len(tree.arrays.entries), points.shape[1], points.dtype
     distances = np.empty((len(tree.leaves), LEAF_SIZE), real)
     state = State(
-        distances, np.empty(entries, real), np.empty(entries, np.int32), np.zeros(len(tree.boxes), np.uint8)
+        distances,
+        np.empty(entries, real),
+        np.empty(entries, np.int32),
+        np.zeros(len(tree.arrays.boxes), np.uint8),
     )
-    _begin(*tree[:4], state)
+    _begin(tree.arrays, state)
 
     samples = np.empty(sample_splits[-1], np.int32)
-    job = points, splits, tree.roots, sample_splits, starts.copy(), samples
+    request = Request(tree.arrays, tree.roots, points, splits, sample_splits, starts.copy(), samples)
     wanted, turn = sample_splits[1:] - sample_splits[:-1], 0
     while len(clouds := (wanted > turn).nonzero()[0]):
         # In few dimensions, the n-th sample visits about an n-th of the points.
         turns = max(SLICE_WORK // points.size + 1, min(turn, 2**17) if dimensions <= 3 else 0)
         cost = 300 * min(turns, len(samples) / len(clouds))
-        _sampler(dimensions == 3)(len(clouds), clouds, tree[:4], state, job, (turn, turn + turns), cost=cost)
+        _sampler(dimensions == 3)(len(clouds), clouds, request, state, turn, turn + turns, cost=cost)
         turn += turns
     return samples

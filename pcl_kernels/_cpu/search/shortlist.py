@@ -18,6 +18,8 @@ LANES = 8
 RANK_LANES = 32  # candidates that count at once
 LONGEST_RUN = 256  # counting takes quadratic time, so longer lists are sorted in runs and merged
 THINNINGS = 6  # attempts at a cut-off; ties can defeat them all
+NO_ROW_SPLITS = np.empty(0, np.int64)
+LINE_ROWS, PREFETCHED_ROWS = 16, 512  # the int32s in a cache line, and the most to ask for
 
 
 class Bound(NamedTuple):
@@ -40,19 +42,37 @@ class Shortlist(NamedTuple):
     ranks: Any
 
 
+class ShortlistScratch(NamedTuple):
+    """The arrays behind a shortlist, with a row for each of its buffers."""
+
+    distances: Array
+    integers: Array
+
+
+class Results(NamedTuple):
+    """The arrays that a search fills."""
+
+    distances: Array
+    rows: Array
+
+
 @routine
-def room_for_candidates(like: Array, count: int) -> tuple[Array, Array]:
-    """The arrays of a shortlist of ``count`` candidates, with distances of the dtype of ``like``."""
+def new_shortlist_scratch(like: Array, count: int) -> ShortlistScratch:
+    """For ``count`` candidates and the padding after them, with distances of the dtype of ``like``."""
     size = count + 2 * RANK_LANES
-    return np.empty((2, size), like.dtype), np.empty((3, max(size, LONGEST_RUN)), np.int32)
+    return ShortlistScratch(np.empty((2, size), like.dtype), np.empty((3, max(size, LONGEST_RUN)), np.int32))
 
 
 @helper
-def shortlist_of(room: tuple[Array, Array]) -> Shortlist:
-    distances, integers = room
-    found = Neighbors(row_of(distances, 0), row_of(integers, 0))
-    nearest = Neighbors(row_of(distances, 1), row_of(integers, 1))
-    return Shortlist(found, nearest, row_of(integers, 2))
+def shortlist_of(scratch: ShortlistScratch) -> Shortlist:
+    found = Neighbors(row_of(scratch.distances, 0), row_of(scratch.integers, 0))
+    nearest = Neighbors(row_of(scratch.distances, 1), row_of(scratch.integers, 1))
+    return Shortlist(found, nearest, row_of(scratch.integers, 2))
+
+
+@helper
+def pointers_to(results: Results) -> Neighbors:
+    return Neighbors(pointer_into(results.distances, 0), pointer_into(results.rows, 0))
 
 
 @helper
@@ -128,7 +148,7 @@ def _sort_run(source: Neighbors, count: int, ranks: Any, target: Neighbors) -> N
 
 @helper
 def copy_neighbors(source: Neighbors, count: int, target: Neighbors) -> None:
-    """Copy within a shortlist, which has room for the overrun."""
+    """Copy within a shortlist, whose padding takes the overrun."""
     for first in range(0, count, LANES):
         store(target.distances, first, load(source.distances, first, LANES))
         store(target.rows, first, load(source.rows, first, LANES))
@@ -140,7 +160,7 @@ def _merge(source: Neighbors, first: int, middle: int, end: int, target: Neighbo
     for position in range(first, end):
         tied = (distances[right] == distances[left]) & (rows[right] < rows[left])
         from_right = (right < end) & ((left == middle) | (distances[right] < distances[left]) | tied)
-        taken = left + (right - left) * from_right
+        taken = left + (right - left) * from_right  # as arithmetic, since no CPU could predict a branch
         target.distances[position], target.rows[position] = distances[taken], rows[taken]
         left, right = left + 1 - from_right, right + from_right
 
@@ -174,7 +194,9 @@ def bound_of(nearest: Neighbors, k: int) -> Bound:
 @helper
 def prefetch_row(out: Neighbors, first: int, end: int) -> None:
     """Ask for the start of a row of the result. Queries come in curve order, so no CPU would foresee it."""
-    for at in range(first, min(end + 15, first + 512) if first < end else 0, 16):
+    if first == end:
+        return
+    for at in range(first, min(end + LINE_ROWS - 1, first + PREFETCHED_ROWS), LINE_ROWS):
         prefetch(out.distances, min(at, end - 1))
         prefetch(out.rows, min(at, end - 1))
 

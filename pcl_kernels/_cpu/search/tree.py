@@ -26,13 +26,19 @@ START, SIZE, CHILD, LOWEST_ROW = range(4)  # an entry's fields
 FIELDS = 4
 
 
-class Tree(NamedTuple):
-    """A tree for each cloud of a batch."""
+class TreeArrays(NamedTuple):
+    """The part of a tree that kernels walk."""
 
     coordinates: Array  # (D, N + LEAF_SIZE), in curve order
     rows: Array
     boxes: Array  # (nodes, D, 2, FANOUT): the lower and upper corners
     entries: Array  # (nodes * FANOUT, FIELDS) int32
+
+
+class Tree(NamedTuple):
+    """A tree for each cloud of a batch."""
+
+    arrays: TreeArrays
     roots: Array  # each cloud's first node
     leaves: Array  # (L, 2) int32, in curve order: each leaf's entry and cloud
     depth: int
@@ -66,19 +72,25 @@ class Entry(NamedTuple):
 
 
 @helper
-def view_of(coordinates: Array, rows: Array, boxes: Array, entries: Array, dimensions: int) -> View:
-    """The view of a tree's first four fields, with ``dimensions`` apart so that it can be a constant."""
-    zero = coordinates.dtype.type(0)
+def view_of(arrays: TreeArrays, dimensions: int) -> View:
+    """``dimensions`` is given apart, so that it can be a constant."""
+    zero = arrays.coordinates.dtype.type(0)
     return View(
-        pointer_into(coordinates, 0),
-        coordinates.shape[1],
+        pointer_into(arrays.coordinates, 0),
+        arrays.coordinates.shape[1],
         dimensions,
-        pointer_into(rows, 0),
-        pointer_into(boxes, 0),
-        pointer_into(entries, 0),
+        pointer_into(arrays.rows, 0),
+        pointer_into(arrays.boxes, 0),
+        pointer_into(arrays.entries, 0),
         splat(zero, FANOUT),
         splat(zero, LEAF_SIZE),
     )
+
+
+@helper
+def slot_of(entry: int) -> int:
+    """An entry's place in its node."""
+    return entry & (FANOUT - 1)
 
 
 @helper
@@ -90,7 +102,8 @@ def entry_at(tree: View, entry: int) -> Entry:
 @helper
 def boxes_from(tree: View, entry: int) -> Boxes:
     """The boxes of an entry and of those after it in its node."""
-    low = pointer_into(tree.boxes, (entry & -FANOUT) * 2 * tree.dimensions + (entry & FANOUT - 1))
+    slot = slot_of(entry)
+    low = pointer_into(tree.boxes, (entry - slot) * 2 * tree.dimensions + slot)
     return Boxes(low, pointer_into(low, FANOUT), 2 * FANOUT)
 
 
@@ -102,32 +115,32 @@ def points_from(tree: View, position: int) -> Boxes:
 
 
 @helper
-def _split_position(heights: Array, first: int, end: int) -> int:
-    """The highest border among more than a leaf of points; or near their middle, if they share one cell."""
+def _split_position(split_levels: Array, first: int, end: int) -> int:
+    """Where to split over a leaf of points: between the largest cells, or within one, near the middle."""
     last_load = end - LEAF_SIZE
-    highest = load(heights, last_load, LEAF_SIZE)
-    if end - first <= 2 * LEAF_SIZE:  # of the borders that make two leaves, and not three
+    highest = load(split_levels, last_load, LEAF_SIZE)
+    if end - first <= 2 * LEAF_SIZE:  # among the splits that make two leaves, and not three
         highest = select(lane_numbers(LEAF_SIZE) <= first + LEAF_SIZE - last_load, highest, -1)
         return last_load + trailing_zeros(mask_bits(highest == largest(highest)))
     for position in range(first + 1, last_load, LEAF_SIZE):
-        highest = maximum(highest, load(heights, position, LEAF_SIZE))
-    height = largest(highest)
-    if height == 0:
+        highest = maximum(highest, load(split_levels, position, LEAF_SIZE))
+    level = largest(highest)
+    if level == 0:
         return first + (end - first + LEAF_SIZE - 1) // (2 * LEAF_SIZE) * LEAF_SIZE
     position = first + 1
     while True:
-        found = mask_bits(load(heights, position, LEAF_SIZE) == height)
+        found = mask_bits(load(split_levels, position, LEAF_SIZE) == level)
         if found:
             return position + trailing_zeros(found)
         position = min(position + LEAF_SIZE, last_load)
 
 
 @helper
-def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -> None:
+def _fill_node(split_levels: Array, first: int, end: int, cuts: Array, node: Array) -> None:
     """Cut some points into a node's entries, by splitting the largest part again and again."""
     cuts[0], cuts[1], parts = first, end, 1
     while parts < FANOUT:
-        best = 0  # a size, and in the low bits its part
+        best = 0  # a size and its part as one number, so that finding the largest takes no branch
         for part in range(parts):
             best = max(best, (cuts[part + 1] - cuts[part]) * FANOUT + part)
         widest = best % FANOUT
@@ -135,7 +148,7 @@ def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -
             break
         for part in range(parts, widest, -1):
             cuts[part + 1] = cuts[part]
-        cuts[widest + 1] = _split_position(heights, cuts[widest], cuts[widest + 2])
+        cuts[widest + 1] = _split_position(split_levels, cuts[widest], cuts[widest + 2])
         parts += 1
     for part in range(FANOUT):
         start, stop = cuts[min(part, parts)], cuts[min(part + 1, parts)]
@@ -145,7 +158,7 @@ def _fill_node(heights: Array, first: int, end: int, cuts: Array, node: Array) -
 
 @jit
 def _grow(
-    heights: Array, splits: HostArray, entries: Array, roots: Array, leaves: Array
+    split_levels: Array, splits: HostArray, entries: Array, roots: Array, leaves: Array
 ) -> tuple[int, int, int]:
     """Make the nodes, depth first. Returns the numbers of nodes and leaves, and the depth."""
     cuts: Array = np.empty(FANOUT + 1, np.int64)
@@ -155,7 +168,7 @@ def _grow(
     for cloud in range(len(roots)):
         roots[cloud], level, top, first, end = nodes, 1, 0, splits[cloud], splits[cloud + 1]
         while True:
-            _fill_node(heights, first, end, cuts, entries[nodes * FANOUT :])
+            _fill_node(split_levels, first, end, cuts, entries[nodes * FANOUT :])
             for entry in range(nodes * FANOUT, (nodes + 1) * FANOUT):
                 pending[top, 0], pending[top, 1] = entry, level
                 top += 1
@@ -203,58 +216,53 @@ def _bound_node(tree: View, number: int, node: int) -> None:
 
 
 @kernel
-def _bound_leaves(
-    start: int, stop: int, coordinates: Array, rows: Array, boxes: Array, entries: Array
-) -> None:
-    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
+def _bound_leaves(start: int, stop: int, arrays: TreeArrays) -> None:
+    tree = view_of(arrays, len(arrays.coordinates))
     for number in range(start * FANOUT, stop * FANOUT):
         if entry_at(tree, number).child < 0:
             _bound_leaf(tree, number)
 
 
 @jit
-def _bound_nodes(coordinates: Array, rows: Array, boxes: Array, entries: Array) -> None:
-    tree = view_of(coordinates, rows, boxes, entries, len(coordinates))
-    for number in range(len(entries) - 1, -1, -1):  # children come after their parents
+def _bound_nodes(arrays: TreeArrays) -> None:
+    tree = view_of(arrays, len(arrays.coordinates))
+    for number in range(len(arrays.entries) - 1, -1, -1):  # children come after their parents
         if entry_at(tree, number).child >= 0:
             _bound_node(tree, number, entry_at(tree, number).child)
 
 
 def worst_cost(tree: Tree) -> float:
     """The rough nanoseconds that a leaf of queries takes if the tree rules nothing out."""
-    return float(LEAF_SIZE * tree.coordinates.size / 4)
+    return float(LEAF_SIZE * tree.arrays.coordinates.size / 4)
 
 
 def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
-    """A tree's points as queries, in parts whose ``k`` neighbours each take little memory.
-
-    Each part numbers its queries from 0, and comes with their rows. It lasts until the next is asked for.
-    A backend may include missing points, and unused places whose row is -1.
-    """
-    numbers, step = np.empty_like(tree.rows), max(PART_PAIRS * thread_count() // (k * LEAF_SIZE), 1)
+    rows, entries = tree.arrays.rows, tree.arrays.entries
+    numbers, step = np.empty_like(rows), max(PART_PAIRS * thread_count() // (k * LEAF_SIZE), 1)
+    renumbered = tree._replace(arrays=tree.arrays._replace(rows=numbers), missing=tree.missing[:0])
     for first in range(0, len(tree.leaves), step):
         leaves = tree.leaves[first : first + step]
-        start, end = tree.entries[leaves[0, 0], START], tree.entries[leaves[-1, 0], : SIZE + 1].sum()
+        first_entry, last_entry = entries[leaves[0, 0]], entries[leaves[-1, 0]]
+        start, end = first_entry[START], last_entry[START] + last_entry[SIZE]
         numbers[start:end] = np.arange(end - start)
-        yield tree._replace(rows=numbers, leaves=leaves, missing=tree.missing[:0]), tree.rows[start:end]
+        yield renumbered._replace(leaves=leaves), rows[start:end]
 
 
 def arrange_queries(points: Array, splits: HostArray) -> Tree:
-    """As much of a tree as the searches need of their queries."""
     return build_tree(points, splits)
 
 
 def build_tree(points: Array, splits: HostArray) -> Tree:
-    """The tree of a batch of (N, D) points. Callers may read its ``sizes``, and nothing else."""
-    coordinates, rows, heights, finite_splits, missing = sort_along_curve(points, splits)
+    coordinates, rows, split_levels, finite_splits, missing = sort_along_curve(points, splits)
     count, clouds = len(points) - len(missing), len(splits) - 1
     # A node with nodes below it is full, and one without has more than a leaf of points.
     most_nodes = clouds + count // (FANOUT - 1) + count // LEAF_SIZE
     entries, leaves = np.empty((most_nodes * FANOUT, FIELDS), np.int32), np.empty((count + 1, 2), np.int32)
     roots = np.empty(clouds, np.int32)
-    nodes, leaf_count, depth = _grow(heights, finite_splits, entries, roots, leaves)
-    boxes, entries = np.empty((nodes, len(coordinates), 2, FANOUT), points.dtype), entries[: nodes * FANOUT]
-    _bound_leaves(nodes, coordinates, rows, boxes, entries, cost=100 * len(coordinates))
+    nodes, leaf_count, depth = _grow(split_levels, finite_splits, entries, roots, leaves)
+    boxes = np.empty((nodes, len(coordinates), 2, FANOUT), points.dtype)
+    arrays = TreeArrays(coordinates, rows, boxes, entries[: nodes * FANOUT])
+    _bound_leaves(nodes, arrays, cost=100 * len(coordinates))
     if depth > 1:
-        _bound_nodes(coordinates, rows, boxes, entries)
-    return Tree(coordinates, rows, boxes, entries, roots, leaves[:leaf_count], depth, finite_splits, missing)
+        _bound_nodes(arrays)
+    return Tree(arrays, roots, leaves[:leaf_count], depth, finite_splits, missing)

@@ -6,12 +6,12 @@ import numpy as np
 
 from ..._types import MAX_ROWS, Array
 from ..runtime.compiler import helper, routine
-from ..runtime.lanes import count_bits, mask_bits, store_chosen
+from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.pointers import pointer_into, row_of, widened
 from ..runtime.vectors import lane_numbers, load
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .shortlist import Bound
-from .tree import FANOUT, View, boxes_from, entry_at, points_from
+from .tree import FANOUT, View, boxes_from, entry_at, points_from, slot_of
 
 # The orders of a walk. The last is curve order too, but stops at any node that is wholly within the bound.
 CURVE_ORDER, NEAREST_FIRST, WHOLE_NODES = range(3)
@@ -19,7 +19,7 @@ DONE = TOO_MANY = -1
 
 
 class Walker(NamedTuple):
-    """A tree, with one thread's room to search it."""
+    """A tree, with one thread's scratch buffers for searching it."""
 
     tree: View
     metric: Metric
@@ -30,26 +30,36 @@ class Walker(NamedTuple):
     hits: Any  # those of them that are near one query
 
 
+class WalkScratch(NamedTuple):
+    """The arrays behind a walker."""
+
+    stack: Array
+    stack_distances: Array
+    entries: Array  # a row for ``nearby``, and one for ``hits``
+    boxes: Array  # a row for the lower corners, and one for the upper
+
+
 @routine
-def room_to_walk(coordinates: Array, depth: int, nearby: int) -> tuple[Array, Array, Array, Array]:
-    """The arrays of a walker that lists up to ``nearby`` leaves."""
-    height, width, real = FANOUT * (depth + 1), nearby + FANOUT, coordinates.dtype
-    return (
-        np.empty(height, np.int32),
-        np.empty(height, real),
+def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch:
+    """For a walker that lists up to ``nearby`` leaves.
+
+    Each level of the tree leaves under a node's entries on the stack, and a push writes a whole node's.
+    """
+    capacity, width, real = FANOUT * (depth + 1), nearby + FANOUT, coordinates.dtype
+    return WalkScratch(
+        np.empty(capacity, np.int32),
+        np.empty(capacity, real),
         np.empty((2, width), np.int32),
         np.zeros((2, len(coordinates) * width), real),
     )
 
 
 @helper
-def walker_of(tree: View, metric: Metric, room: tuple[Array, Array, Array, Array]) -> Walker:
-    stack, distances, entries, boxes = room
-    nearby_boxes = Boxes(row_of(boxes, 0), row_of(boxes, 1), entries.shape[1])
-    nearby, hits = row_of(entries, 0), row_of(entries, 1)
-    return Walker(
-        tree, metric, pointer_into(stack, 0), pointer_into(distances, 0), nearby, nearby_boxes, hits
-    )
+def walker_of(tree: View, metric: Metric, scratch: WalkScratch) -> Walker:
+    stack, distances = pointer_into(scratch.stack, 0), pointer_into(scratch.stack_distances, 0)
+    nearby_boxes = Boxes(row_of(scratch.boxes, 0), row_of(scratch.boxes, 1), scratch.entries.shape[1])
+    nearby, hits = row_of(scratch.entries, 0), row_of(scratch.entries, 1)
+    return Walker(tree, metric, stack, distances, nearby, nearby_boxes, hits)
 
 
 @helper
@@ -84,8 +94,8 @@ def push_node(walker: Walker, node: int, box: Boxes, reach: float, top: int, ord
 @helper
 def is_within(tree: View, metric: Metric, entry: int, point: Boxes, reach: float) -> bool:
     """Whether all of an entry's box is within ``reach`` of a point."""
-    distances = to_far_corners(metric, point, boxes_from(tree, entry & -FANOUT), tree.node_zeros)
-    return mask_bits(distances <= reach) >> (entry & FANOUT - 1) & 1 == 1
+    distances = to_far_corners(metric, point, boxes_from(tree, entry - slot_of(entry)), tree.node_zeros)
+    return (mask_bits(distances <= reach) >> slot_of(entry)) & 1 == 1
 
 
 @helper
@@ -143,7 +153,7 @@ def find_hits(walker: Walker, listed: int, point: Boxes, reach: float) -> int:
     for first in range(0, listed, FANOUT):
         boxes = Boxes(pointer_into(low, first), pointer_into(high, first), stride)
         near = mask_bits(to_boxes(walker.metric, point, boxes, walker.tree.node_zeros) <= reach)
-        near &= (1 << min(listed - first, FANOUT)) - 1
+        near &= low_bits(min(listed - first, FANOUT))
         store_chosen(walker.hits, count, load(walker.nearby, first, FANOUT), near)
         count += count_bits(near)
     return count
@@ -153,4 +163,4 @@ def find_hits(walker: Walker, listed: int, point: Boxes, reach: float) -> int:
 def measure_leaf(walker: Walker, start: int, size: int, point: Boxes, reach: float) -> tuple[Any, int]:
     """The distances from a point to up to a leaf of points, and a bit for each that is within ``reach``."""
     distances = to_points(walker.metric, point, points_from(walker.tree, start), walker.tree.leaf_zeros)
-    return distances, mask_bits(distances <= reach) & (1 << size) - 1
+    return distances, mask_bits(distances <= reach) & low_bits(size)

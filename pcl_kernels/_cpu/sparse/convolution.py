@@ -22,8 +22,7 @@ PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES = 8192, 16, 2**25  # how that gradient's s
 _FLOPS_PER_NANOSECOND = 60
 
 
-def plan_convolution(table: Array) -> Any:
-    """Whatever ``convolve`` can work out from a table once and for all."""
+def plan_sparse_conv(table: Array) -> Any:
     return None
 
 
@@ -42,9 +41,10 @@ def _add_offset(
         weights = Operand(pointer_into(panels, (k * panel_count + panel) * channels * lanes), lanes)
         columns = pointer_into(sums, panel * lanes)
         for first in range(0, count, TILE_ROWS):
-            for at in range(0, 0 if panel else channels, 16):
-                for ahead in six(inputs, first + TILE_ROWS, channels):
-                    prefetch(features, ahead + at)
+            if panel == 0:
+                for at in range(0, channels, 16):
+                    for ahead in six(inputs, first + TILE_ROWS, channels):
+                        prefetch(features, ahead + at)
             add_products(
                 rows,
                 six(inputs, first, channels),
@@ -88,12 +88,7 @@ def _convolver(lanes: int) -> Compiled:
     return kernel(convolve_rows)
 
 
-def convolve(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
-    """``out[m] = bias + Σ_k features[table[k, m]] @ weights[k]``, where -1 adds nothing.
-
-    The three share a float dtype, which only on a GPU may be float16. None of the sizes is 0. The weights
-    may be strided.
-    """
+def sparse_conv(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
     (offsets, channels, width), count = weights.shape, table.shape[1]
     lanes = PANEL_BYTES // features.itemsize
     padded = np.zeros((offsets, channels, -(-width // lanes) * lanes), features.dtype)
@@ -145,19 +140,26 @@ def _add_outer_products(
 @functools.cache
 def _correlator(lanes: int) -> Compiled:
     def correlate_parts(
-        start: int, stop: int, features: Array, grad: Array, table: Array, span: Any, parts: Array
+        start: int,
+        stop: int,
+        features: Array,
+        grad: Array,
+        table: Array,
+        begin: int,
+        finish: int,
+        parts: Array,
     ) -> None:
-        """Add the rows of each part that ``span``, a range of them within it, takes in."""
+        """Add each part's rows from ``begin`` to ``finish``, counted within the part."""
         part_count, offsets, height, width = parts.shape
         like, pairs = splat(parts.dtype.type(0), lanes), np.empty((2, MAX_BLOCK + 2 * LANES), np.int32)
-        # An odd number of cache lines to a row keeps a column from crowding a few of the cache's sets.
+        # An odd number of cache lines to a row keeps a column from landing in a few of the cache's sets.
         left = np.zeros((CHUNK, (height // lanes + 1 | 1) * lanes), parts.dtype)
         right = np.zeros((CHUNK, (width // lanes | 1) * lanes), parts.dtype)
         for item in range(start, stop):
             part, k, sums = item // offsets, item % offsets, pointer_into(parts, item * height * width)
             origin = len(grad) * part // part_count
-            end = min(origin + span[1], len(grad) * (part + 1) // part_count)
-            for first in range(origin + span[0], end, MAX_BLOCK):
+            end = min(origin + finish, len(grad) * (part + 1) // part_count)
+            for first in range(origin + begin, end, MAX_BLOCK):
                 entries = pointer_into(table, k * len(grad) + first)
                 count = list_pairs(
                     entries,
@@ -174,8 +176,7 @@ def _correlator(lanes: int) -> Compiled:
     return kernel(correlate_parts)
 
 
-def correlate(features: Array, grad: Array, table: Array) -> Array:
-    """The weights' gradient, ``out[k] = Σ_m outer(features[table[k, m]], grad[m])``, as in ``convolve``."""
+def sparse_conv_weight_grad(features: Array, grad: Array, table: Array) -> Array:
     channels, width = features.shape[1], grad.shape[1]
     lanes = PANEL_BYTES // features.itemsize
     shape = len(table), -(-channels // TILE_ROWS) * TILE_ROWS, -(-width // lanes) * lanes
@@ -186,9 +187,19 @@ def correlate(features: Array, grad: Array, table: Array) -> Array:
     row_cost = 1 + 2 * size / len(table) / _FLOPS_PER_NANOSECOND
     step = min(int(SLICE_WORK / row_cost) + 1, part_rows)  # so that Ctrl-C lands within a long part
     for first in range(0, part_rows, step):
-        span = first, first + step
         _correlator(lanes)(
-            part_count * len(table), features, grad, table, span, parts, cost=step * row_cost / 4
+            part_count * len(table),
+            features,
+            grad,
+            table,
+            first,
+            first + step,
+            parts,
+            cost=step * row_cost / 4,
         )
     with np.errstate(all="ignore"):
         return parts[:, :, :channels, :width].sum(axis=0)
+
+
+def multiplied_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.promote_types(dtype, np.float32)

@@ -34,7 +34,7 @@ def _blend(values: Any, channels: int, rows: Any, weights: Any, count: int, widt
 
 @functools.cache
 def _blender(lanes: int) -> Compiled:
-    def blend_rows(start: int, stop: int, values: Array, indices: Array, weights: Array, out: Array) -> None:
+    def interpolate(start: int, stop: int, values: Array, indices: Array, weights: Array, out: Array) -> None:
         channels, count, zero = values.shape[1], indices.shape[1], splat(values.dtype.type(0), lanes)
         for row in range(start, stop):
             rows, own = pointer_into(indices, row * count), pointer_into(weights, row * count)
@@ -51,11 +51,10 @@ def _blender(lanes: int) -> Compiled:
                 else:
                     store_some(out, at, left, total)
 
-    return kernel(blend_rows)
+    return kernel(interpolate)
 
 
-def blend_rows(values: Array, indices: Array, weights: Array) -> Array:
-    """``Σ_j weights[n, j] * values[indices[n, j]]``, in order. Index -1 adds only a NaN weight."""
+def interpolate(values: Array, indices: Array, weights: Array) -> Array:
     channels = values.shape[1]
     out = np.empty((len(indices), channels), values.dtype)
     lanes = 8 if channels <= 8 else 16 if channels <= 16 else 32
@@ -86,8 +85,10 @@ def _split(position: float, lowest: int, highest: int) -> tuple[int, float]:
 
 
 @kernel
-def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: Array, out: Any) -> None:
-    (size_x, size_y, size_z), (indices, weights), corners = shape, out, lane_numbers(CORNERS)
+def _trilinear_weights(
+    start: int, stop: int, positions: Array, shape: Any, clouds: Array, indices: Array, weights: Array
+) -> None:
+    (size_x, size_y, size_z), corners = shape, lane_numbers(CORNERS)
     for row in range(start, stop):
         point = pointer_into(positions, row * positions.shape[1])
         if _is_missing(point):
@@ -98,7 +99,8 @@ def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: A
         y, past_y = _split(point[1], 0, size_y - 1)
         z, past_z = _split(point[2], 0, size_z - 1)
         lower = (((clouds[row] if len(clouds) else 0) * size_x + x) * size_y + y) * size_z + z
-        moves = corners & 4 * (past_x > 0) + 2 * (past_y > 0) + (past_z > 0)
+        axes_with_fraction = 4 * (past_x > 0) + 2 * (past_y > 0) + (past_z > 0)  # as a corner's number
+        moves = corners & axes_with_fraction
         steps = select(moves & 4 != 0, splat(np.int32(size_y * size_z), CORNERS), 0) + select(
             moves & 2 != 0, splat(np.int32(size_z), CORNERS), 0
         )
@@ -106,14 +108,10 @@ def _find_corners(start: int, stop: int, positions: Array, shape: Any, clouds: A
         store(weights, row * CORNERS, _corner_weights(past_x, past_y, past_z))
 
 
-def find_corners(positions: Array, shape: tuple[int, ...], clouds: Array | None) -> tuple[Array, Array]:
-    """Each position's eight int32 cells, flat over the volumes, and their weights; -1 and NaN if missing.
-
-    Positions are clamped to the volume. With no fraction on an axis, the upper corner repeats the lower.
-    """
+def trilinear_weights(positions: Array, shape: tuple[int, ...], clouds: Array | None) -> tuple[Array, Array]:
     out = np.empty((len(positions), CORNERS), np.int32), np.empty((len(positions), CORNERS), positions.dtype)
-    _find_corners(
-        len(positions), positions, shape, np.empty(0, np.int32) if clouds is None else clouds, out, cost=8
+    _trilinear_weights(
+        len(positions), positions, shape, np.empty(0, np.int32) if clouds is None else clouds, *out, cost=8
     )
     return out
 
@@ -127,15 +125,16 @@ def _find_lower_corners(start: int, stop: int, positions: Array, cells: Array) -
 
 
 def lower_corners(positions: Array) -> Array:
-    """The (N, 3) int32 cell at or below each position, or some cell if int32 holds none."""
     cells = np.empty((len(positions), 3), np.int32)
     _find_lower_corners(len(cells), positions, cells, cost=4)
     return cells
 
 
 @kernel
-def _weigh_corners(start: int, stop: int, positions: Array, cells: Array, table: Array, out: Any) -> None:
-    (indices, weights), exact = out, np.empty(CORNERS)  # in float32, a tiny weight that counts might be lost
+def _sparse_trilinear_weights(
+    start: int, stop: int, positions: Array, cells: Array, table: Array, indices: Array, weights: Array
+) -> None:
+    exact = np.empty(CORNERS)  # in float32, a tiny weight that counts might be lost
     for row in range(start, stop):
         point, cell = pointer_into(positions, row * positions.shape[1]), pointer_into(cells, row * 3)
         x = point[0] - np.float64(cell[0])
@@ -147,17 +146,14 @@ def _weigh_corners(start: int, stop: int, positions: Array, cells: Array, table:
         for corner in range(CORNERS):
             found = table[corner, unsigned(row)]
             present = (found >= 0) & (own[corner] > 0)
-            indices[unsigned(row), corner], own[corner] = found | present - 1, own[corner] * present
+            indices[unsigned(row), corner] = (found + 1) * present - 1  # or -1, with no branch
+            own[corner] *= present
             total += own[corner]
         divisor = np.nan if _is_missing(point) else total if total else 1.0
         store(weights, row * CORNERS, convert(load(exact, 0, CORNERS) / divisor, weights.dtype))
 
 
-def weigh_corners(positions: Array, cells: Array, table: Array) -> tuple[Array, Array]:
-    """``find_corners`` for the (8, N) rows of the corners from ``cells`` up, of which some are -1.
-
-    The weights are renormalised. A corner that is absent, or has no weight, gets -1 and 0.
-    """
+def sparse_trilinear_weights(positions: Array, cells: Array, table: Array) -> tuple[Array, Array]:
     out = np.empty((len(positions), CORNERS), np.int32), np.empty((len(positions), CORNERS), positions.dtype)
-    _weigh_corners(len(positions), positions, cells, table, out, cost=15)
+    _sparse_trilinear_weights(len(positions), positions, cells, table, *out, cost=15)
     return out

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._types import Array, HostArray
 from ..runtime.compiler import helper
-from ..runtime.lanes import count_bits, gather, mask_bits, store_chosen
+from ..runtime.lanes import count_bits, gather, low_bits, mask_bits, store_chosen
 from ..runtime.parallel import kernel, serial_kernel
 from ..runtime.pointers import part_of, pointer_into, prefetch, row_of, unsigned, widened
 from ..runtime.vectors import convert, lane_numbers, load, store
@@ -53,12 +53,19 @@ def _insert(start: int, stop: int, sites: Sites, repeated: Array) -> None:
 
 
 def index_sites(coords: Array, splits: HostArray) -> Sites:
-    """Prepare (N, D) int32 sites for ``find_neighbors``. Callers may read ``repeated``, and nothing else."""
     bits = min(max((len(coords) * FILTER_BITS_PER_SITE).bit_length(), 5), 31)
     tables = empty_table(len(coords) * SLOTS_PER_SITE), np.zeros(1 << bits - 5, np.int32)
     sites, repeated = Sites(coords, splits, *tables, 64 - bits, -1), np.array([-1])
     _insert(len(coords), sites, repeated, cost=20)
     return sites._replace(repeated=repeated.item())
+
+
+class Request(NamedTuple):
+    """The centres to look around."""
+
+    coords: Array
+    splits: HostArray
+    footprint: HostArray  # as sites: the stride, and then the offsets
 
 
 class Centres(NamedTuple):
@@ -76,8 +83,9 @@ def _find_candidates(sites: Sites, centres: Centres, count: int, step: int) -> i
     found = 0
     for first in range(0, count, LANES):
         bits = convert((load(centres.codes, first, LANES) + step) >> sites.shift, np.int32)
-        chosen = mask_bits(gather(sites.present, bits >> 5) >> (bits & 31) & 1 != 0)
-        chosen &= (1 << min(count - first, LANES)) - 1
+        words, places = gather(sites.present, bits >> 5), bits & 31
+        chosen = mask_bits((words >> places) & 1 != 0)
+        chosen &= low_bits(min(count - first, LANES))
         store_chosen(centres.candidates, found, lane_numbers(LANES) + first, chosen)
         found += count_bits(chosen)
     return found
@@ -104,9 +112,9 @@ def _look_up_offset(sites: Sites, centres: Centres, count: int, offset: Any, row
 
 @helper
 def _look_up_block(
-    sites: Sites, first: int, count: int, request: Any, wide: Array, narrow: Array, table: Array
+    sites: Sites, first: int, count: int, request: Request, wide: Array, narrow: Array, table: Array
 ) -> None:
-    (coords, splits, footprint), cloud = request, 0  # the footprint is the stride, and then the offsets
+    coords, splits, footprint, cloud = request.coords, request.splits, request.footprint, 0
     origins, clouds, codes = (
         part_of(wide, 3 * BLOCK, AXES * BLOCK),
         part_of(wide, 0, BLOCK),
@@ -124,16 +132,15 @@ def _look_up_block(
 
 
 @kernel
-def _look_up(start: int, stop: int, sites: Sites, request: Any, table: Array) -> None:
+def _look_up(start: int, stop: int, sites: Sites, request: Request, table: Array) -> None:
     wide, narrow = np.zeros((3 + AXES) * BLOCK, np.int64), np.empty(BLOCK, np.int32)
     for first in range(start, stop, BLOCK):
         _look_up_block(sites, first, min(BLOCK, stop - first), request, wide, narrow, table)
 
 
-def find_neighbors(
+def kernel_map_table(
     sites: Sites, centres: Array, splits: HostArray, stride: HostArray, offsets: HostArray
 ) -> Array:
-    """The (K, M) int32 table of the row at ``centres[m] * stride + offsets[k]`` in the same cloud, or -1."""
     table, half = np.empty((len(offsets), len(centres)), np.int32), len(offsets) // 2
     # Among a cloud's own sites, opposite offsets have the same pairs the other way round.
     mirrored = (
@@ -143,7 +150,7 @@ def find_neighbors(
         and not (offsets + offsets[::-1]).any()
     )
     looked_up = table[:half] if mirrored else table
-    request = centres, splits, as_sites(np.vstack([stride, offsets]))
+    request = Request(centres, splits, as_sites(np.vstack([stride, offsets])))
     _look_up(len(centres), sites, request, looked_up, cost=5 + 2 * len(looked_up))
     if mirrored:
         table[half : len(table) - half] = np.arange(len(centres), dtype=np.int32)
@@ -166,7 +173,6 @@ def _invert_table(start: int, stop: int, table: Array, inverse: Array, first_k: 
 
 
 def invert_table(table: Array, count: int) -> Array:
-    """The (K, count) table of where each row is in ``table[k]``, which names none twice; or -1."""
     inverse = np.empty((len(table), count), np.int32)
     _invert_table(len(table), table, inverse, 0, 1, cost=(table.shape[1] + count) / 2)
     return inverse

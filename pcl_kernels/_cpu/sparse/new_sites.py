@@ -1,6 +1,6 @@
-"""Create the sites that some others give rise to, and number them by first appearance."""
+"""Create the output sites of a strided or upsampling layer, and number them by first appearance."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,30 @@ from ..runtime.vectors import convert, load, store
 from .site_table import AXES, EMPTY, as_sites, cloud_from, empty_table, first_slot, hash_of, probe
 
 BLOCK = 64  # rows whose slots are fetched together
+
+
+class Sources(NamedTuple):
+    """For each row, the site that it shifts and the range of its shifts."""
+
+    bases: Array
+    ranges: Array
+    splits: HostArray
+
+
+class Rule(NamedTuple):
+    """A ``Spread``, with sites that kernels load whole."""
+
+    shifts: HostArray
+    offset_numbers: HostArray
+    bounds: HostArray  # the lowest site to keep, and the highest
+    most_shifts: int
+
+
+class Created(NamedTuple):
+    sites: Array
+    table: Array
+    firsts: HostArray  # each cloud's first site
+    progress: HostArray  # the sites so far, and the last one's cloud
 
 
 @helper
@@ -38,9 +62,10 @@ def _classify(start: int, stop: int, coords: Array, spread: Spread, bases: Array
 
 
 @helper
-def _list_items(first: int, end: int, sources: Any, rule: Any, slots: Array, items: Array) -> int:
+def _list_items(first: int, end: int, sources: Sources, rule: Rule, slots: Array, items: Array) -> int:
     """List a block's (row, shift, cloud, first slot), for each site that is within the bounds."""
-    (bases, ranges, splits), (shifts, _, bounds), count, cloud = sources, rule, 0, 0
+    bases, ranges, splits = sources
+    shifts, bounds, count, cloud = rule.shifts, rule.bounds, 0, 0
     for row in range(first, end):
         cloud, base = cloud_from(splits, cloud, row), load(bases, row * AXES, AXES)
         for shift in range(ranges[unsigned(row), 0], ranges[unsigned(row), 1]):
@@ -52,11 +77,11 @@ def _list_items(first: int, end: int, sources: Any, rule: Any, slots: Array, ite
 
 
 @serial_kernel
-def _number(start: int, stop: int, sources: Any, rule: Any, most_shifts: int, slots: Array, out: Any) -> None:
-    """``state`` has the sites so far, and the last one's cloud; ``firsts`` has each cloud's first."""
-    (bases, _, _), (shifts, offset_numbers, _), (sites, table, firsts, state) = sources, rule, out
-    items: Array = np.empty((BLOCK * most_shifts, 4), np.int64)
-    count, last_cloud = state[0], state[1]
+def _number(start: int, stop: int, sources: Sources, rule: Rule, slots: Array, out: Created) -> None:
+    bases, shifts, offset_numbers = sources.bases, rule.shifts, rule.offset_numbers
+    sites, table, firsts, progress = out
+    items: Array = np.empty((BLOCK * rule.most_shifts, 4), np.int64)
+    count, last_cloud = progress[0], progress[1]
     for first in range(start, stop, BLOCK):
         for index in range(_list_items(first, min(first + BLOCK, stop), sources, rule, slots, items)):
             row, shift, cloud, slot = items[index, 0], items[index, 1], items[index, 2], items[index, 3]
@@ -70,31 +95,20 @@ def _number(start: int, stop: int, sources: Any, rule: Any, most_shifts: int, sl
                 )  # the next overwrites any excess
                 own[0], count = count, count + 1
             table[unsigned(offset_numbers[unsigned(shift)]), unsigned(row)] = own[0]
-    state[0], state[1] = count, last_cloud
+    progress[0], progress[1] = count, last_cloud
 
 
-def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
-    """The distinct int32 sites that some ``coords`` give rise to, by first appearance, and their splits.
-
-    Last comes the (K, N) table of the site that each offset of each row gives, or -1.
-    """
+def create_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
     bases, ranges = np.zeros((len(coords), AXES), np.int64), np.empty((len(coords), 2), np.int32)
     _classify(len(coords), coords, spread, bases, ranges, cost=10 + len(spread.classes) / 4)
     most = int(ranges[:, 1].sum() - ranges[:, 0].sum())
 
     sites = np.empty((most + AXES, coords.shape[1]), np.int32)
     table = np.full((len(spread.shifts), len(coords)), EMPTY, np.int32)
-    firsts, state = np.full(len(splits), most), np.array([0, -1])
-    rule = as_sites(spread.shifts), spread.offset_numbers, as_sites(spread.axes[3:])
+    firsts, progress = np.full(len(splits), most), np.array([0, -1])
+    rule = Rule(as_sites(spread.shifts), spread.offset_numbers, as_sites(spread.axes[3:]), spread.most_shifts)
     slots = empty_table(1.5 * most)
-    _number(
-        len(coords),
-        (bases, ranges, splits),
-        rule,
-        spread.most_shifts,
-        slots,
-        (sites, table, firsts, state),
-        cost=20 * spread.most_shifts,
-    )
-    firsts[-1] = state[0]
-    return sites[: state[0]].copy(), np.minimum.accumulate(firsts[::-1])[::-1].copy(), table
+    out = Created(sites, table, firsts, progress)
+    _number(len(coords), Sources(bases, ranges, splits), rule, slots, out, cost=20 * spread.most_shifts)
+    firsts[-1] = progress[0]
+    return sites[: progress[0]].copy(), np.minimum.accumulate(firsts[::-1])[::-1].copy(), table

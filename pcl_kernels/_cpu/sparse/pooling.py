@@ -37,11 +37,7 @@ def _collect_wins(start: int, stop: int, grad: Array, winners: Array, windows: L
                 total[channel] += value if own[channel] == pair else zero
 
 
-def route_maxima(grad: Array, features: Array, members: Lists, windows: Lists) -> Array:
-    """Give each element of ``grad`` to the first member of its window that has the maximum, or a NaN.
-
-    ``members`` lists each window's rows of ``features``, and ``windows`` each row's windows.
-    """
+def max_pool_backward(grad: Array, features: Array, members: Lists, windows: Lists) -> Array:
     winners, out, channels = np.empty(grad.shape, np.int32), np.empty_like(features), grad.shape[1]
     work = len(members.pairs) * (2 + channels / 4)
     _find_winners(len(grad), features, members, winners, cost=1 + work / max(len(grad), 1))

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..runtime.compiler import has_feature, helper
-from ..runtime.lanes import count_bits, mask_bits, store_chosen
+from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.vectors import lane_numbers, load, load_some, multiply_add, store
 
 # Six rows of two registers make twelve sums, which hide a multiply-add's latency and still fit in sixteen.
@@ -65,7 +65,7 @@ def list_pairs(rows: Any, count: int, inputs: Any, outputs: Any) -> int:
             if first + LANES <= count
             else load_some(rows, first, count - first, LANES)
         )
-        present = mask_bits(entries >= 0) & (1 << min(count - first, LANES)) - 1
+        present = mask_bits(entries >= 0) & low_bits(min(count - first, LANES))
         store_chosen(inputs, found, entries, present)
         store_chosen(outputs, found, lane_numbers(LANES) + first, present)
         found += count_bits(present)

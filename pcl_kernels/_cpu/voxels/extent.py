@@ -38,7 +38,6 @@ def _merge_extents(extents: Array, merged: Array) -> None:
 
 
 def finite_extent(points: Array) -> HostArray:
-    """The (2, 3) lowest and highest x, y and z of the finite points; inf and -inf if there are none."""
     extents = np.empty((-(-len(points) // EXTENT_BLOCK), 6, LANES), points.dtype)
     _find_block_extents(len(extents), points, extents, cost=EXTENT_BLOCK / 2)
     merged = np.empty((2, 3), points.dtype)

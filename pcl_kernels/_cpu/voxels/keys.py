@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._types import Array, Grid, HostArray
 from ..runtime.compiler import helper, jit
-from ..runtime.lanes import count_bits, mask_bits, store_chosen
+from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.parallel import kernel
 from ..runtime.pointers import move_bytes, unsigned
 from ..runtime.vectors import bit_counts, convert, floor, lane_numbers, load, load_xyz, select, splat, store
@@ -20,7 +20,7 @@ BLOCK_ROWS = 1024  # a block's keys stay in the first-level cache
 OUT_OF_BOUNDS, NON_FINITE = -2, -3  # the keys of points in no cell
 NO_KEY = -1
 
-# A block is some rows of one cloud. It has room for a run per row, and for one more entry that says where
+# A block is some rows of one cloud. It has space for a run per row, and one more entry that says where
 # its last run ends. A final block likewise only says where the one before it ends.
 _BLOCK_FIELDS = ("cloud", "cloud_run", "first_row", "first_run", "end_run", "first_voxel")
 BLOCK = np.dtype([(name, np.int64) for name in _BLOCK_FIELDS], align=True)
@@ -88,12 +88,12 @@ def _mark_runs(keys: Array, count: int, first_run: int, starts: Array, numbers: 
     up_to_own_lane = (splat(np.int32(2), LANES) << lane_numbers(LANES)) - 1
     found = 0
     for first in range(0, count, 32):
-        changes = (
-            mask_bits(load(keys, first + 1, 32) != load(keys, first, 32)) & (1 << min(count - first, 32)) - 1
+        changes = mask_bits(load(keys, first + 1, 32) != load(keys, first, 32)) & low_bits(
+            min(count - first, 32)
         )
         store_chosen(starts, found, lane_numbers(32) + first, changes)
         for lane in range(0, 32, LANES):
-            earlier = first_run + found + count_bits(changes & (1 << lane) - 1)
+            earlier = first_run + found + count_bits(changes & low_bits(lane))
             store(numbers, first + lane, bit_counts(up_to_own_lane & changes >> lane) + (earlier - 1))
         found += count_bits(changes)
     return found

@@ -12,6 +12,7 @@ from ..._types import Array, Grid, HostArray, Numbering
 from ..ragged.rows import as_bytes, copy_cost, zeros
 from ..ragged.sorting import place_rows
 from ..runtime.compiler import helper, jit
+from ..runtime.lanes import low_bits
 from ..runtime.parallel import kernel, serial_kernel
 from ..runtime.pointers import copy_bytes, fetch_add, pointer_into, prefetch, unsigned
 from .keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
@@ -170,8 +171,8 @@ def _describe(
     for voxel in range(unsigned(blocks[start].first_voxel), unsigned(blocks[stop].first_voxel)):
         run, size = voxels[voxel].first_run, voxels[voxel].points
         key = runs[run].key
-        coords[voxel, 0] = origin_x + (key & ((1 << width_x) - 1))
-        coords[voxel, 1] = origin_y + (key >> width_x & ((1 << width_y) - 1))
+        coords[voxel, 0] = origin_x + (key & low_bits(width_x))
+        coords[voxel, 1] = origin_y + (key >> width_x & low_bits(width_y))
         coords[voxel, 2] = origin_z + (key >> (width_x + width_y))
         first_point[voxel], counts[voxel] = run_starts[run], min(size, max_points)
         over_max_points += size - min(size, max_points)
@@ -181,7 +182,6 @@ def _describe(
 def number_voxels(
     points: Array, grid: Grid, splits: HostArray, max_points: int, max_voxels: int
 ) -> Numbering:
-    """Find each cloud's first ``max_voxels`` voxels, and count up to ``max_points`` points in each."""
     rows = len(points)
     point_to_voxel = np.empty(rows, np.int32)  # holds each point's run until _describe
     count, blocks, runs, run_starts = find_runs(points, grid, splits, point_to_voxel)
@@ -213,7 +213,6 @@ def _fill_voxels(
 
 
 def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:
-    """Each voxel's earliest points, padded with zeros: (V, max_points, F)."""
     out = zeros((len(numbering.counts), max_points, points.shape[1]), points.dtype)
     if out.size:
         arguments = as_bytes(points), numbering.point_to_voxel, numbering.ranks, max_points, as_bytes(out)
@@ -222,5 +221,4 @@ def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:
 
 
 def list_members(numbering: Numbering) -> tuple[Array, Array]:
-    """The rows that the voxels count, voxel after voxel and earliest first, and their ``row_splits``."""
     return place_rows(numbering.point_to_voxel, numbering.ranks, numbering.counts)

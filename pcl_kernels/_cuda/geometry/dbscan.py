@@ -14,7 +14,7 @@ _join_flagged = _components.template("join_flagged", REALS)
 _name_components = _components.template("name_components", REALS)
 
 
-def find_components(tree: Tree, search: Search) -> Array:
+def dbscan_components(tree: Tree, search: Search) -> Array:
     dtype, slots = tree.coordinates.dtype, tree.rows.size
     parents, names = cupy.arange(tree.total_rows, dtype=np.int32), cupy.empty(tree.total_rows, np.int32)
     flags = cupy.zeros_like(tree.lowest_rows)

@@ -7,10 +7,10 @@ from ..._types import Array, HostArray
 from ..launch import REALS, Source, by_value
 
 _source = Source("geometry/filters.cu")
-_mark_inside = _source.template("mark_inside", REALS)
+_in_bounds = _source.template("in_bounds", REALS)
 
 
-def mark_inside(points: Array, box: HostArray) -> Array:
+def in_bounds(points: Array, box: HostArray) -> Array:
     inside = cupy.empty(len(points), np.uint8)
-    _mark_inside[points.dtype](len(points), points, *points.shape, by_value(box), inside)
+    _in_bounds[points.dtype](len(points), points, *points.shape, by_value(box), inside)
     return inside.view(np.bool_)

@@ -5,10 +5,10 @@ import numpy as np
 from ..._types import Array, HostArray
 from ..launch import REALS, Source, by_value
 
-_find_axes = Source("geometry/normals.cu").template("find_axes", REALS)
+_estimate_normals = Source("geometry/normals.cu").template("estimate_normals", REALS)
 
 
-def find_axes(
+def estimate_normals(
     points: Array,
     neighbors: Array,
     row_splits: Array,
@@ -18,6 +18,6 @@ def find_axes(
     normals: Array,
 ) -> None:
     eye = by_value(viewpoint if len(viewpoint) else np.full(3, np.nan))
-    _find_axes[points.dtype](
+    _estimate_normals[points.dtype](
         len(rows), points, neighbors, row_splits, len(rows), rows, eye, eigenvalues, normals
     )

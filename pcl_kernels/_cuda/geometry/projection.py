@@ -7,18 +7,18 @@ from ..._types import Array, HostArray
 from ..launch import REALS, Source, by_value
 
 _source = Source("geometry/projection.cu", "geometry/affine.cuh")
-_move_points = _source.template("move_points", REALS)
+_transform = _source.template("transform", REALS)
 _find_pixels = _source.template("find_pixels", REALS)
 _keep_nearest = _source.template("keep_nearest", REALS)
 
 
-def move_points(points: Array, matrix: HostArray) -> Array:
+def transform(points: Array, matrix: HostArray) -> Array:
     out = cupy.empty(points.shape, points.dtype)
-    _move_points[points.dtype](points.size, points, *points.shape, by_value(matrix), out)
+    _transform[points.dtype](points.size, points, *points.shape, by_value(matrix), out)
     return out
 
 
-def project_points(points: Array, shape: tuple[int, int], view: HostArray) -> tuple[Array, Array, Array]:
+def range_image(points: Array, shape: tuple[int, int], view: HostArray) -> tuple[Array, Array, Array]:
     count = len(points)
     pixels, ranges = cupy.empty((count, 2), np.int32), cupy.empty(count, points.dtype)
     image, indices = cupy.full(shape, np.inf, points.dtype), cupy.full(shape, -1, np.int32)

@@ -13,11 +13,11 @@ _VALUES_AND_TOTALS = [
 
 _source = Source("ragged/reduce.cu")
 _fold_full_runs = _source.template("fold_full_runs", _VALUES_AND_TOTALS)
-_reduce_segments = _source.template("reduce_segments", _VALUES_AND_TOTALS)
+_segment_reduce = _source.template("segment_reduce", _VALUES_AND_TOTALS)
 _bid_for_mode = _source.kernel("bid_for_mode")
 
 
-def reduce_segments(
+def segment_reduce(
     values: Array, order: Array | None, row_splits: Array, operation: int, weights: Array | None = None
 ) -> Array:
     segments = len(row_splits) - 1
@@ -30,7 +30,7 @@ def reduce_segments(
         )
         arguments = values, order, weights, row_splits, segments, channels, operation, run_totals
         _fold_full_runs[values.dtype, run_totals.dtype](run_totals.size, *arguments)
-        _reduce_segments[values.dtype, run_totals.dtype](out.size, *arguments, out)
+        _segment_reduce[values.dtype, run_totals.dtype](out.size, *arguments, out)
     return out
 
 

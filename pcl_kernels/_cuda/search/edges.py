@@ -13,7 +13,7 @@ _edge_slopes = _source.template("edge_slopes", REALS)
 _edge_lengths = _source.template("edge_lengths", REALS)
 
 
-def invert_edges(
+def invert_neighbors(
     targets: Array, row_splits: Array, num_targets: int, attributes: Array | None
 ) -> tuple[Array, Array, Array | None]:
     order, target_splits = group_rows(targets, num_targets)

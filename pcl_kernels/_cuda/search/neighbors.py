@@ -7,20 +7,22 @@ import numpy as np
 
 from ..._types import LEAF_SIZE, Array, HostArray, Search
 from ..launch import REALS, Kernel, Source
-from .tree import REALS_AND_PLAINNESS, Tree, lay_out
+from .tree import REALS_AND_METRICS, Tree, lay_out
 
 TILE = 4  # queries that a warp compares with each point
+# A tree's launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
+BRUTE_PAIRS, BRUTE_CLOUD = 2**27, 2**13
 _SEARCH = np.dtype(
     [("norm", np.int64), ("take_root", np.int64), ("limit", np.float64), ("floor", np.float64)]
 )
 
 _source = Source("search/neighbors.cu", "search/tree.cuh", "search/shortlist.cuh", "search/walk.cuh")
-_find_nearest = _source.template("find_nearest", REALS_AND_PLAINNESS)
-_count_within = _source.template("count_within", REALS_AND_PLAINNESS)
-_list_within = _source.template("list_within", REALS_AND_PLAINNESS)
-_compare_all = Source("search/brute.cu", "search/tree.cuh", "search/shortlist.cuh", TILE=TILE).template(
-    "compare_all", REALS
-)
+_knn = _source.template("knn", REALS_AND_METRICS)
+_radius_count = _source.template("radius_count", REALS_AND_METRICS)
+_radius_search = _source.template("radius_search", REALS_AND_METRICS)
+_knn_by_brute_force = Source(
+    "search/brute.cu", "search/tree.cuh", "search/shortlist.cuh", TILE=TILE
+).template("knn_by_brute_force", REALS)
 
 
 def packed_search(search: Search) -> HostArray:
@@ -28,44 +30,54 @@ def packed_search(search: Search) -> HostArray:
 
 
 def _run(kernels: dict[Any, Kernel], tree: Tree, queries: Tree, search: Search, *arguments: Any) -> None:
-    kernel = kernels[tree.coordinates.dtype, search.is_plain(tree.coordinates.shape[1])]
+    kernel = kernels[tree.coordinates.dtype, search.is_euclidean_3d(tree.coordinates.shape[1])]
     kernel(queries.rows.size * LEAF_SIZE, tree.struct, queries.struct, packed_search(search), *arguments)
 
 
-def _results(tree: Tree, total: int) -> tuple[Array, Array]:
-    return cupy.empty(total, np.int32), cupy.empty(total, tree.coordinates.dtype)
+def _results(tree: Tree, shape: int | tuple[int, int]) -> tuple[Array, Array]:
+    return cupy.empty(shape, np.int32), cupy.empty(shape, tree.coordinates.dtype)
 
 
-def find_nearest(
-    tree: Tree, queries: Tree, search: Search, k: int, row_splits: Array | None, total: int
-) -> tuple[Array, Array]:
-    results = _results(tree, total)
-    _run(_find_nearest, tree, queries, search, k, row_splits, *results)
+def knn(tree: Tree, queries: Tree, search: Search, k: int, count: int) -> tuple[Array, Array]:
+    results = _results(tree, (count, k))
+    _run(_knn, tree, queries, search, k, None, *results)
     return results
 
 
-def count_within(tree: Tree, queries: Tree, search: Search, cap: int, most_pairs: int | None = None) -> Array:
+def sorted_radius_search(
+    tree: Tree, queries: Tree, search: Search, row_splits: Array, total: int
+) -> tuple[Array, Array]:
+    results = _results(tree, total)
+    _run(_knn, tree, queries, search, 0, row_splits, *results)
+    return results
+
+
+def radius_count(tree: Tree, queries: Tree, search: Search, cap: int, most_pairs: int | None = None) -> Array:
     counts = cupy.empty(queries.total_rows, np.int32)
     may_pass = most_pairs is not None and len(counts) * min(cap, tree.total_rows) > most_pairs
     pairs = cupy.zeros(1, np.uint64) if may_pass else None
-    _run(_count_within, tree, queries, search, cap, most_pairs or 0, pairs, counts)
+    _run(_radius_count, tree, queries, search, cap, most_pairs or 0, pairs, counts)
     return counts
 
 
-def list_within(
-    tree: Tree, queries: Tree, search: Search, longest: int, row_splits: Array, total: int
+def radius_search(
+    tree: Tree, queries: Tree, search: Search, row_splits: Array, total: int
 ) -> tuple[Array, Array]:
     results = _results(tree, total)
-    _run(_list_within, tree, queries, search, row_splits, *results)
+    _run(_radius_search, tree, queries, search, row_splits, *results)
     return results
 
 
-def compare_all(
+def knn_by_brute_force(
     points: Array, splits: HostArray, queries: Array, query_splits: HostArray, search: Search, k: int
 ) -> tuple[Array, Array]:
     tree = lay_out(points, splits)
     asking = tree if queries is points and query_splits is splits else lay_out(queries, query_splits)
-    results = _results(tree, len(queries) * k)
+    results = _results(tree, (len(queries), k))
     arguments = tree.struct, asking.struct, search.norm, int(search.take_root), k
-    _compare_all[points.dtype](asking.rows.size // TILE * LEAF_SIZE, *arguments, *results)
+    _knn_by_brute_force[points.dtype](asking.rows.size // TILE * LEAF_SIZE, *arguments, *results)
     return results
+
+
+def prefers_brute_force(pairs: int, rows: int, largest_cloud: int, has_tree: bool) -> bool:
+    return pairs <= BRUTE_PAIRS and largest_cloud <= BRUTE_CLOUD

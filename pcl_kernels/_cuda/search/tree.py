@@ -12,7 +12,7 @@ from ..launch import REALS, Source, struct
 from ..ragged.rows import gather_rows, segment_ids
 from ..ragged.sorting import group_rows
 
-REALS_AND_PLAINNESS = list(itertools.product(REALS, (True, False)))
+REALS_AND_METRICS = list(itertools.product(REALS, (True, False)))
 PART_PAIRS = 2**24  # enough queries to fill a GPU many times over
 UNSORTED_QUERIES = 2**15  # sorting them only helps the cache, which for so few repays no launches
 _NO_ROW = np.zeros((), np.int32)
@@ -51,7 +51,7 @@ def _sort_along_curve(points: Array, splits: Array) -> tuple[Array, HostArray]:
         segments = len(splits) - 1
         extents = cupy.zeros(segments * 2 * min(dimensions, CURVE_AXES), np.uint64)
         tallies, codes = cupy.zeros(segments + 1, np.int32), cupy.empty(count, np.int64)
-        missing, crowded = tallies[:-1], tallies[-1:]
+        missing, has_dense_cell = tallies[:-1], tallies[-1:]
         arguments = points, count, dimensions, order, splits, segments, extents, missing
         _measure_segments[points.dtype](count, *arguments)
         _encode[points.dtype](count, *arguments, codes)
@@ -62,9 +62,19 @@ def _sort_along_curve(points: Array, splits: Array) -> tuple[Array, HostArray]:
             by_code = gather_rows(by_code, by_segment, _NO_ROW)
         new_order, run_starts = cupy.empty(count, np.int32), cupy.empty(count, np.int32)
         _mark_runs(
-            count, codes, by_code, count, order, splits, segments, missing, new_order, run_starts, crowded
+            count,
+            codes,
+            by_code,
+            count,
+            order,
+            splits,
+            segments,
+            missing,
+            new_order,
+            run_starts,
+            has_dense_cell,
         )
-        order, found = new_order, (tallies if missing_by_cloud is None else crowded).get()
+        order, found = new_order, (tallies if missing_by_cloud is None else has_dense_cell).get()
         if missing_by_cloud is None:
             missing_by_cloud = found[:-1]
         if not found[-1]:

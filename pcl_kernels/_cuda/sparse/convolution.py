@@ -18,7 +18,7 @@ MIN_PART_ROWS, ENOUGH_BLOCKS = 512, 2048  # how the weights' gradient is shared 
 
 _source = Source("sparse/convolution.cu", "sparse/tiles.cuh", THREADS=THREADS, BLOCK_ROWS=BLOCK_ROWS)
 _find_masks = _source.kernel("find_masks")
-_convolve = _source.template("convolve", itertools.product(REALS, TILE_WIDTHS), block=THREADS)
+_convolve = _source.template("sparse_conv", itertools.product(REALS, TILE_WIDTHS), block=THREADS)
 _convolve_halves = _source.template("convolve_halves", TILE_WIDTHS, block=THREADS)
 
 _SQUARE_TILES = {
@@ -27,11 +27,11 @@ _SQUARE_TILES = {
     for side in TILE_WIDTHS[1:]
 }
 _correlate = Source("sparse/convolution_backward.cu", "sparse/tiles.cuh", THREADS=THREADS).template(
-    "correlate", _SQUARE_TILES.values(), block=THREADS
+    "sparse_conv_weight_grad", _SQUARE_TILES.values(), block=THREADS
 )
 
 
-def plan_convolution(table: Array) -> Any:
+def plan_sparse_conv(table: Array) -> Any:
     masks = cupy.empty(table.shape[1], np.uint64)
     _find_masks(len(masks), table, *table.shape, masks)
     order = cupy.argsort(masks.astype(np.uint32) if len(table) <= 32 else masks).astype(np.int32)
@@ -57,7 +57,7 @@ def _tile_width(size: int, widths: tuple[int, ...]) -> int:
     return next((width for width in widths if width >= size), widths[-1])
 
 
-def convolve(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
+def sparse_conv(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
     (offsets, rows), width = table.shape, weights.shape[2]
     out, columns = cupy.empty((rows, width), features.dtype), _tile_width(width, TILE_WIDTHS)
     if features.itemsize == 2:
@@ -71,7 +71,7 @@ def convolve(features: Array, weights: Array, bias: Array | None, table: Array, 
     return out
 
 
-def correlate(features: Array, grad: Array, table: Array) -> Array:
+def sparse_conv_weight_grad(features: Array, grad: Array, table: Array) -> Array:
     (offsets, rows), channels, width = table.shape, features.shape[1], grad.shape[1]
     side = _tile_width(min(channels, width), TILE_WIDTHS[1:])
     tiles = offsets * -(-channels // side) * -(-width // side)
@@ -80,3 +80,7 @@ def correlate(features: Array, grad: Array, table: Array) -> Array:
     arguments = _as_bits(features), _as_bits(grad), table, offsets, rows, channels, width, part_rows, parts
     _correlate[_SQUARE_TILES[features.itemsize, side]](len(parts) * tiles * THREADS, *arguments)
     return parts.sum(axis=0).astype(features.dtype, copy=False)
+
+
+def multiplied_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype

@@ -10,19 +10,19 @@ CORNERS = 8
 LOAD_BYTES = 16
 
 _source = Source("sparse/interpolation.cu")
-_blend_rows = _source.template(
-    "blend_rows", [(real, width) for real in REALS for width in (1, LOAD_BYTES // real.itemsize)]
+_interpolate = _source.template(
+    "interpolate", [(real, width) for real in REALS for width in (1, LOAD_BYTES // real.itemsize)]
 )
-_find_corners = _source.template("find_corners", REALS)
+_trilinear_weights = _source.template("trilinear_weights", REALS)
 _lower_corners = _source.template("lower_corners", REALS)
-_weigh_corners = _source.template("weigh_corners", REALS)
+_sparse_trilinear_weights = _source.template("sparse_trilinear_weights", REALS)
 
 
-def blend_rows(values: Array, indices: Array, weights: Array) -> Array:
+def interpolate(values: Array, indices: Array, weights: Array) -> Array:
     channels, out = values.shape[1], cupy.empty((len(indices), values.shape[1]), values.dtype)
     is_aligned = (channels * values.itemsize | values.data.ptr) % LOAD_BYTES == 0
     width = LOAD_BYTES // values.itemsize if is_aligned else 1
-    _blend_rows[values.dtype, width](
+    _interpolate[values.dtype, width](
         out.size // width, values, channels // width, indices, weights, *indices.shape, out
     )
     return out
@@ -34,9 +34,9 @@ def _corners_for(positions: Array) -> tuple[Array, Array]:
     )
 
 
-def find_corners(positions: Array, shape: tuple[int, ...], clouds: Array | None) -> tuple[Array, Array]:
+def trilinear_weights(positions: Array, shape: tuple[int, ...], clouds: Array | None) -> tuple[Array, Array]:
     out = _corners_for(positions)
-    _find_corners[positions.dtype](out[0].size, positions, *positions.shape, *shape, clouds, *out)
+    _trilinear_weights[positions.dtype](out[0].size, positions, *positions.shape, *shape, clouds, *out)
     return out
 
 
@@ -46,7 +46,9 @@ def lower_corners(positions: Array) -> Array:
     return cells
 
 
-def weigh_corners(positions: Array, cells: Array, table: Array) -> tuple[Array, Array]:
+def sparse_trilinear_weights(positions: Array, cells: Array, table: Array) -> tuple[Array, Array]:
     out = _corners_for(positions)
-    _weigh_corners[positions.dtype](len(positions), positions, *positions.shape, cells, table, *out)
+    _sparse_trilinear_weights[positions.dtype](
+        len(positions), positions, *positions.shape, cells, table, *out
+    )
     return out

@@ -14,7 +14,7 @@ SLOTS_PER_SITE = 4  # most look-ups are for absent sites, and end at the first e
 
 _source = Source("sparse/kernel_maps.cu")
 _insert_sites = _source.kernel("insert_sites")
-_find_neighbors = _source.kernel("find_neighbors")
+_kernel_map_table = _source.kernel("kernel_map_table")
 _invert_table = _source.kernel("invert_table")
 _insert_items = _source.kernel("insert_items")
 _write_sites = _source.kernel("write_sites")
@@ -36,18 +36,18 @@ def index_sites(coords: Array, splits: HostArray) -> Sites:
     return Sites(coords, device_splits, table[:-1], table[-1:].get().view(np.int32).item())
 
 
-def find_neighbors(
+def kernel_map_table(
     sites: Sites, centres: Array, splits: HostArray, stride: HostArray, offsets: HostArray
 ) -> Array:
     table = cupy.empty((len(offsets), len(centres)), np.int32)
     footprint = cupy.asarray(np.vstack([stride, offsets]))
     indexed = sites.coords, len(stride), sites.splits, sites.slots, len(sites.slots)
     asked = centres, len(centres), upload_splits(splits), len(splits) - 1, footprint, len(offsets)
-    _find_neighbors(table.size, *indexed, *asked, table)
+    _kernel_map_table(table.size, *indexed, *asked, table)
     return table
 
 
-def spread_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
+def create_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
     (rows, dimensions), device_splits = coords.shape, upload_splits(splits)
     rule = cupy.asarray(np.concatenate([part.ravel() for part in spread[:5]]))
     sizes = len(splits) - 1, dimensions, len(spread.classes), spread.most_shifts

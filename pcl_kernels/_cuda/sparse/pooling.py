@@ -11,7 +11,7 @@ _find_winners = _source.template("find_winners", REALS)
 _collect_wins = _source.template("collect_wins", REALS)
 
 
-def route_maxima(grad: Array, features: Array, members: Lists, windows: Lists) -> Array:
+def max_pool_backward(grad: Array, features: Array, members: Lists, windows: Lists) -> Array:
     winners, out = cupy.empty(grad.shape, np.int32), cupy.empty_like(features)
     _find_winners[grad.dtype](winners.size, features, *members, *winners.shape, winners)
     _collect_wins[grad.dtype](out.size, grad, winners, *windows, *out.shape, out)

@@ -39,15 +39,16 @@ def dbscan(points: Array, radius: float, min_points: int, *, splits: Array | Non
     with backend_for(points=points) as backend:
         kernels, batch = backend.kernels, check_cloud(backend, points, splits)
         search = check_search(2, True, radius, batch.points.dtype)
-        counts = kernels.count_within(batch.tree, batch.tree, search, min_points)
+        counts = kernels.radius_count(batch.tree, batch.tree, search, min_points)
         core_rows, cores = _subset(backend, batch, counts >= min_points)
         labels = backend.xp.full(len(counts), -1, np.int32)
         labels[core_rows] = core_labels = _number_components(backend, cores, search)
 
         border_rows, borders = _subset(backend, batch, (counts < min_points) & (counts > 1))
         if len(border_rows) and len(core_rows):
-            nearest, _ = kernels.find_nearest(*cores.trees_for(borders), search, 1, None, len(border_rows))
-            labels[border_rows] = kernels.gather_rows(core_labels, nearest, _NOISE)
+            # Two are asked for, since the search for one is a kernel of its own, and would need compiling.
+            nearest, _ = kernels.knn(*cores.trees_for(borders), search, 2, len(border_rows))
+            labels[border_rows] = kernels.gather_rows(core_labels, nearest, _NOISE)[:, 0]
         return backend.give(labels)
 
 
@@ -64,7 +65,7 @@ def _subset(backend: Backend, batch: Batch, chosen: Array) -> tuple[Array, Batch
 
 def _number_components(backend: Backend, batch: Batch, search: Search) -> Array:
     xp, count = backend.xp, len(batch.points)
-    lowest_rows = backend.kernels.find_components(batch.tree, search)
+    lowest_rows = backend.kernels.dbscan_components(batch.tree, search)
     earlier = xp.zeros(count + 1, np.int32)  # the components that begin before each row
     earlier[1:] = xp.cumsum(lowest_rows == xp.arange(count, dtype=np.int32), dtype=np.int32)
     numbers = take_rows(backend, earlier, lowest_rows)

@@ -45,7 +45,7 @@ def in_bounds(points: Array, bounds: Any) -> Array:
 @np.errstate(over="ignore")
 def finite_within(backend: Backend, points: Array, box: Any = (-np.inf,) * 3 + (np.inf,) * 3) -> Array:
     """The mask of `in_bounds`, for checked arguments. The default box holds every finite point."""
-    return backend.kernels.mark_inside(
+    return backend.kernels.in_bounds(
         points, np.maximum(np.array(box, points.dtype), np.finfo(points.dtype).min)
     )
 
@@ -73,7 +73,7 @@ def radius_inliers(points: Array, radius: float, min_others: int, *, splits: Arr
     with backend_for(points=points) as backend:
         batch = check_cloud(backend, points, splits)
         search, cap = check_search(2, True, radius, batch.points.dtype), min(min_others + 1, MAX_ROWS)
-        return backend.give(backend.kernels.count_within(batch.tree, batch.tree, search, cap) > min_others)
+        return backend.give(backend.kernels.radius_count(batch.tree, batch.tree, search, cap) > min_others)
 
 
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
@@ -110,7 +110,7 @@ def statistical_inliers(
         known = xp.isfinite(gaps)
 
         def total(values: Array, where: Array) -> Array:
-            return kernels.reduce_segments(xp.where(where, values, 0.0), None, cloud_splits, SUM)
+            return kernels.segment_reduce(xp.where(where, values, 0.0), None, cloud_splits, SUM)
 
         count = total(1.0, known)
         excess = gaps - (total(gaps, known) / count)[clouds]
@@ -127,5 +127,5 @@ def _mean_gaps(backend: Backend, batch: Batch, k: int) -> Array:
         if batch.tree.sizes.min() < width:
             distances = xp.where((indices < 0) & (indices[:, :1] >= 0), 0, distances)
         row_splits = splits_of_table(backend, distances)
-        gaps[rows] = backend.kernels.reduce_segments(distances.reshape(-1), None, row_splits, MEAN)
+        gaps[rows] = backend.kernels.segment_reduce(distances.reshape(-1), None, row_splits, MEAN)
     return gaps[:-1]

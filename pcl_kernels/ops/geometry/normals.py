@@ -62,20 +62,22 @@ def _principal_axes(
     backend: Backend, points: Array, k: Any, radius: Any, viewpoint: HostArray, splits: Array | None
 ) -> tuple[Array, Array]:
     """The eigenvalues and normals."""
-    batch, find_axes = check_cloud(backend, points, splits), backend.kernels.find_axes
+    batch, estimate_normals = check_cloud(backend, points, splits), backend.kernels.estimate_normals
     search = check_search(2, True, math.inf if radius is None else radius, batch.points.dtype)
     eigenvalues, normals = (backend.xp.full(batch.points.shape, np.nan, batch.points.dtype) for _ in range(2))
     if k is None and radius is not None:
         counts, originals = count_without_copies(backend, batch, search)
         for rows, indices, row_splits in within_in_parts(backend, batch, search, counts):
-            find_axes(batch.points, indices, row_splits, rows, viewpoint, eigenvalues, normals)
+            estimate_normals(batch.points, indices, row_splits, rows, viewpoint, eigenvalues, normals)
         if originals is not None:
             return take_rows(backend, eigenvalues, originals), take_rows(backend, normals, originals)
     else:
         k = DEFAULT_K if k is None else checks.integer("k", k, minimum=3)
         for rows, indices, _ in nearest_in_parts(backend, batch, search, k):
             row_splits = splits_of_table(backend, indices)
-            find_axes(batch.points, indices.reshape(-1), row_splits, rows, viewpoint, eigenvalues, normals)
+            estimate_normals(
+                batch.points, indices.reshape(-1), row_splits, rows, viewpoint, eigenvalues, normals
+            )
     return eigenvalues, normals
 
 

@@ -71,7 +71,7 @@ def transform(points: Array, matrix: Any) -> Array:
     affine[:, : given.shape[1]] = given[:3]
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        moved = backend.kernels.move_points(points, affine)
+        moved = backend.kernels.transform(points, affine)
         if points.dtype == np.float32 and abs(affine[:, 3]).max() >= COARSE_FROM / 2:
             _check_rounding(backend, points, affine, moved)
         return backend.give(moved)
@@ -80,7 +80,7 @@ def transform(points: Array, matrix: Any) -> Array:
 @np.errstate(invalid="ignore")
 def _check_rounding(backend: Backend, points: Array, affine: HostArray, moved: Array) -> None:
     """Refuse rounding that the translation caused. Points that were as far out already lose nothing new."""
-    xp, move = backend.xp, backend.kernels.move_points
+    xp, move = backend.xp, backend.kernels.transform
     if not xp.any(abs(moved[:, :3]) >= COARSE_FROM):
         return
     wide = points[:, :3].astype(np.float64, order="C")
@@ -131,4 +131,4 @@ def range_image(
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
         checks.output_fits(backend, shape[0] * shape[1] * (4 + points.itemsize), "lower height or width")
-        return RangeImage(*map(backend.give, backend.kernels.project_points(points, shape, view)))
+        return RangeImage(*map(backend.give, backend.kernels.range_image(points, shape, view)))

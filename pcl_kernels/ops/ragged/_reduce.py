@@ -61,7 +61,7 @@ def _check_wide_sums_fit(backend: Backend, values: Array, order: Array | None, r
     if max(-lowest, highest) * rows < 2**63 and (lowest >= 0 or dtype.kind == "i"):
         return
     high, low = (
-        kernels.reduce_segments(half.astype(np.int64), order, row_splits, SUM)
+        kernels.segment_reduce(half.astype(np.int64), order, row_splits, SUM)
         for half in (values >> 32, values & 2**32 - 1)
     )
     lowest, highest, _ = kernels.survey((high + (low >> 32)).reshape(-1))
@@ -79,7 +79,7 @@ def reduce_rows(
     """The mean, sum, min or max of each segment of ``values[order]``, or of ``values``."""
     dtype = values.dtype
     widened = cast(backend, values, np.dtype(_working_dtype(dtype, reduce)))
-    result = backend.kernels.reduce_segments(widened, order, row_splits, _OPERATIONS[reduce])
+    result = backend.kernels.segment_reduce(widened, order, row_splits, _OPERATIONS[reduce])
     if reduce == "sum" and dtype in (np.int64, np.uint64) and values.size and result.size:
         _check_wide_sums_fit(backend, values, order, row_splits)
     if (

@@ -22,8 +22,7 @@ def nearest_in_parts(
     """Some rows at a time, with the indices and distances of their nearest points. See ``split_queries``."""
     k = min(k, int(batch.tree.sizes.max(initial=0)))
     for queries, rows in backend.kernels.split_queries(batch.tree, k) if k else ():
-        indices, distances = backend.kernels.find_nearest(batch.tree, queries, search, k, None, len(rows) * k)
-        yield rows, indices.reshape(-1, k), distances.reshape(-1, k)
+        yield rows, *backend.kernels.knn(batch.tree, queries, search, k, len(rows))
 
 
 def count_without_copies(backend: Backend, batch: Batch, search: Search) -> tuple[Array, Array | None]:
@@ -33,11 +32,11 @@ def count_without_copies(backend: Backend, batch: Batch, search: Search) -> tupl
     rows of zeros would otherwise take quadratic time. A missing point is its own first row.
     """
     xp, kernels, tree = backend.xp, backend.kernels, batch.tree
-    counts = kernels.count_within(tree, tree, search, MAX_ROWS)
+    counts = kernels.radius_count(tree, tree, search, MAX_ROWS)
     if not len(counts) or kernels.survey(counts).highest < MANY_NEIGHBORS:
         return counts, None
     rows = xp.arange(len(counts), dtype=np.int32)
-    originals, _ = kernels.find_nearest(tree, tree, Search(MAX_NORM, limit=0.0), 1, None, len(rows))
+    originals = kernels.knn(tree, tree, Search(MAX_NORM, limit=0.0), 1, len(rows))[0].reshape(-1)
     return xp.where(originals == rows, counts, np.int32(0)), xp.where(originals < 0, rows, originals)
 
 
@@ -59,6 +58,6 @@ def within_in_parts(
             # The rows come cloud by cloud, so they are in order as far as the clouds' borders can tell.
             splits = to_host("rows", part).searchsorted(batch.splits)
             queries = kernels.arrange_queries(take_rows(backend, batch.points, part), splits)
-            longest, total = int(np.diff(offsets[first : end + 1]).max()), int(offsets[end] - offsets[first])
-            indices, _ = kernels.list_within(batch.tree, queries, search, longest, part_splits, total)
+            total = int(offsets[end] - offsets[first])
+            indices, _ = kernels.radius_search(batch.tree, queries, search, part_splits, total)
             yield part, indices, part_splits

@@ -7,14 +7,11 @@ import numpy as np
 
 from ... import _checks as checks
 from ..._dispatch import Backend
+from ..._primitives import Kernels, Tree
 from ..._types import MAX_ROWS, Array, HostArray, Search
 from .._cache import Cache
 
 METHODS = ("auto", "tree", "brute")
-# A tree pays for itself once each point or query would meet more others than this by brute force.
-CPU_BRUTE_PAIRS_PER_ROW = 64
-# On a GPU its launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
-GPU_BRUTE_PAIRS, GPU_BRUTE_CLOUD = 2**27, 2**13
 # A tree rules out little unless a cloud has 2 ** (D + this) points.
 TREE_SPARE_BITS = 7
 
@@ -22,15 +19,17 @@ TREE_SPARE_BITS = 7
 class Batch:
     """Checked points and their splits, with a tree that is built when it is first needed."""
 
-    def __init__(self, kernels: Any, points: Array, splits: HostArray) -> None:
+    def __init__(self, kernels: Kernels, points: Array, splits: HostArray) -> None:
         self._kernels = kernels
         self.points = points
         self.splits = splits
-        self._made = Cache(points)
+        self._made = Cache()
 
     @property
-    def tree(self) -> Any:
-        return self._made.get("tree", lambda: self._kernels.build_tree(self.points, self.splits))
+    def tree(self) -> Tree:
+        return self._made.get(
+            self._kernels, "tree", lambda: self._kernels.build_tree(self.points, self.splits)
+        )
 
     @property
     def has_tree(self) -> bool:
@@ -39,10 +38,10 @@ class Batch:
     @property
     def widened(self) -> "Batch":
         return self._made.get(
-            "wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits)
+            self._kernels, "wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits)
         )
 
-    def trees_for(self, queries: "Batch") -> tuple[Any, Any]:
+    def trees_for(self, queries: "Batch") -> tuple[Tree, Tree]:
         """This tree and the queries', as the searches take them."""
         tree = self.tree
         return tree, tree if queries is self else self._kernels.arrange_queries(
@@ -106,15 +105,13 @@ def suits_tree(batch: Batch) -> bool:
 def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:
     if not suits_tree(batch):
         return True
-    if backend.gpu is None and batch.has_tree:
-        return False
     largest, pairs = len(batch.points), len(batch.points) * len(queries.points)
     if len(batch.splits) != 2:
         sizes = np.diff(batch.splits)
         largest, pairs = sizes.max(initial=0), int(sizes @ np.diff(queries.splits))
-    if backend.gpu is not None:
-        return pairs <= GPU_BRUTE_PAIRS and largest <= GPU_BRUTE_CLOUD
-    return pairs <= CPU_BRUTE_PAIRS_PER_ROW * (len(batch.points) + len(queries.points))
+    return backend.kernels.prefers_brute_force(
+        pairs, len(batch.points) + len(queries.points), largest, batch.has_tree
+    )
 
 
 def nearest(
@@ -124,12 +121,10 @@ def nearest(
     k, method, count = checks.integer("k", k), checks.choice("method", method, METHODS), len(queries.points)
     checks.output_fits(backend, count * k * (4 + batch.points.itemsize), "lower k, or pass fewer queries")
     if method == "brute" or (method == "auto" and _prefers_brute_force(backend, batch, queries)):
-        found = backend.kernels.compare_all(
+        return backend.kernels.knn_by_brute_force(
             batch.points, batch.splits, queries.points, queries.splits, search, k
         )
-    else:
-        found = backend.kernels.find_nearest(*batch.trees_for(queries), search, k, None, count * k)
-    return found[0].reshape(count, k), found[1].reshape(count, k)
+    return backend.kernels.knn(*batch.trees_for(queries), search, k, count)
 
 
 def row_splits_of(backend: Backend, counts: Array) -> Array:
@@ -145,16 +140,13 @@ def within(
     """The indices, row splits and distances of the points within the search's limit."""
     kernels, cap = backend.kernels, checks.cap("max_neighbors", max_neighbors)
     trees = batch.trees_for(queries)
-    counts = kernels.count_within(*trees, search, cap, MAX_ROWS)
+    counts = kernels.radius_count(*trees, search, cap, MAX_ROWS)
     row_splits = row_splits_of(backend, counts)
     total = int(row_splits[-1])
-    # The longest list sizes the scratch memory.
-    longest = total if backend.gpu is not None or not total else kernels.survey(counts).highest
-
     remedy = "lower radius, or keep fewer pairs with max_neighbors"
     if total > MAX_ROWS:
         raise ValueError(f"a result holds at most {MAX_ROWS:,} pairs, and this search finds more: {remedy}")
     checks.output_fits(backend, total * (4 + batch.points.itemsize), remedy)
-    find = kernels.find_nearest if sort or max_neighbors is not None else kernels.list_within
-    indices, distances = find(*trees, search, max(longest, 1), row_splits, total)
+    find = kernels.sorted_radius_search if sort or max_neighbors is not None else kernels.radius_search
+    indices, distances = find(*trees, search, row_splits, total)
     return indices, row_splits, distances

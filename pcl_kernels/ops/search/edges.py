@@ -79,11 +79,11 @@ def invert_neighbors(
         if attributes is not None:
             attributes = checks.attributes(backend, "attributes", attributes, indices.shape)
         checks.output_fits(backend, 12 * num_points, "check num_points")
-        sources, splits, attributes = backend.kernels.invert_edges(
+        sources, splits, attributes = backend.kernels.invert_neighbors(
             indices.reshape(-1), row_splits, num_points, attributes
         )
         kept = int(splits[-1])
-        if kept < indices.size:  # the sort leaves out strays, so only then can there be any
+        if kept < indices.size:  # only then can any be out of range, since the sort left them out
             checks.indices(backend, "indices", indices, num_points)
             sources, attributes = sources[:kept], None if attributes is None else attributes[:kept]
         return InvertedNeighbors(*map(backend.give, (sources, splits, attributes)))
@@ -139,8 +139,6 @@ def knn_backward(
 
         slopes = kernels.edge_slopes(grad, points, queries, indices, search).reshape(-1, points.shape[1])
         by_query = splits_of_table(backend, indices)
-        to_points = kernels.reduce_segments(
-            slopes, *kernels.group_rows(indices.reshape(-1), len(points)), SUM
-        )
-        to_queries = kernels.reduce_segments(slopes, None, by_query, SUM)
+        to_points = kernels.segment_reduce(slopes, *kernels.group_rows(indices.reshape(-1), len(points)), SUM)
+        to_queries = kernels.segment_reduce(slopes, None, by_query, SUM)
         return KnnGradients(backend.give(0 - to_points), backend.give(to_queries))

@@ -4,9 +4,9 @@ import functools
 from typing import Any
 
 from ..._dispatch import backend_for
-from ..._types import MAX_ROWS, Array
-from ._search import Batch, check_points, check_queries, check_search, nearest, suits_tree, within
-from .neighbors import NeighborList, Neighbors
+from ..._types import Array
+from ._search import Batch, check_points, suits_tree
+from .neighbors import NeighborList, Neighbors, knn_in, radius_count_in, radius_search_in
 
 
 class Index:
@@ -60,10 +60,7 @@ class Index:
     ) -> Neighbors:
         """The ``k`` nearest points to each query; see `pcl_kernels.knn`."""
         with backend_for(points=self._points, queries=queries) as backend:
-            batches = check_queries(backend, self._batch, queries, query_splits)
-            return Neighbors(
-                *map(backend.give, nearest(backend, *batches, check_search(norm, squared), k, method))
-            )
+            return knn_in(backend, self._batch, queries, query_splits, k, norm, squared, method)
 
     def radius_search(
         self,
@@ -79,9 +76,9 @@ class Index:
     ) -> NeighborList:
         """The points within ``radius`` of each query; see `pcl_kernels.radius_search`."""
         with backend_for(points=self._points, queries=queries) as backend:
-            batches = check_queries(backend, self._batch, queries, query_splits)
-            search = check_search(norm, squared, radius, batches[0].points.dtype)
-            return NeighborList(*map(backend.give, within(backend, *batches, search, max_neighbors, sort)))
+            return radius_search_in(
+                backend, self._batch, queries, query_splits, radius, max_neighbors, sort, norm, squared
+            )
 
     def radius_count(
         self,
@@ -94,6 +91,4 @@ class Index:
     ) -> Array:
         """How many points are within ``radius`` of each query; see `pcl_kernels.radius_count`."""
         with backend_for(points=self._points, queries=queries) as backend:
-            batch, asking = check_queries(backend, self._batch, queries, query_splits)
-            search = check_search(norm, True, radius, batch.points.dtype)
-            return backend.give(backend.kernels.count_within(*batch.trees_for(asking), search, MAX_ROWS))
+            return radius_count_in(backend, self._batch, queries, query_splits, radius, norm)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _checks as checks
-from ..._dispatch import backend_for, to_host
+from ..._dispatch import Backend, backend_for, to_host
 from ..._repr import summarised
 from ..._types import MAX_ROWS, Array
-from ._search import check_points, check_queries, check_search, nearest, within
+from ._search import Batch, check_points, check_queries, check_search, nearest, within
 
 
 @summarised
@@ -98,12 +98,8 @@ def knn(
     ([[0, 2], [1, 2], [2, 0]], [1.0, 4.24, 1.0])
     """
     with backend_for(points=points, queries=queries) as backend:
-        batches = check_queries(
-            backend, check_points(backend, points, splits, all_columns), queries, query_splits
-        )
-        return Neighbors(
-            *map(backend.give, nearest(backend, *batches, check_search(norm, squared), k, method))
-        )
+        batch = check_points(backend, points, splits, all_columns)
+        return knn_in(backend, batch, queries, query_splits, k, norm, squared, method)
 
 
 def radius_search(
@@ -144,11 +140,10 @@ def radius_search(
     ([0, 2, 1, 2, 0], [0, 2, 3, 5])
     """
     with backend_for(points=points, queries=queries) as backend:
-        batches = check_queries(
-            backend, check_points(backend, points, splits, all_columns), queries, query_splits
+        batch = check_points(backend, points, splits, all_columns)
+        return radius_search_in(
+            backend, batch, queries, query_splits, radius, max_neighbors, sort, norm, squared
         )
-        search = check_search(norm, squared, radius, batches[0].points.dtype)
-        return NeighborList(*map(backend.give, within(backend, *batches, search, max_neighbors, sort)))
 
 
 def radius_count(
@@ -173,8 +168,48 @@ def radius_count(
     array([2, 1, 2], dtype=int32)
     """
     with backend_for(points=points, queries=queries) as backend:
-        batch, asking = check_queries(
-            backend, check_points(backend, points, splits, all_columns), queries, query_splits
-        )
-        search = check_search(norm, True, radius, batch.points.dtype)
-        return backend.give(backend.kernels.count_within(*batch.trees_for(asking), search, MAX_ROWS))
+        batch = check_points(backend, points, splits, all_columns)
+        return radius_count_in(backend, batch, queries, query_splits, radius, norm)
+
+
+# The same three, in points that are already checked, which `Index` has too.
+
+
+def knn_in(
+    backend: Backend,
+    batch: Batch,
+    queries: Array,
+    query_splits: Array,
+    k: int,
+    norm: float,
+    squared: bool,
+    method: str,
+) -> Neighbors:
+    batch, asking = check_queries(backend, batch, queries, query_splits)
+    return Neighbors(
+        *map(backend.give, nearest(backend, batch, asking, check_search(norm, squared), k, method))
+    )
+
+
+def radius_search_in(
+    backend: Backend,
+    batch: Batch,
+    queries: Array,
+    query_splits: Array,
+    radius: float,
+    max_neighbors: int | None,
+    sort: bool,
+    norm: float,
+    squared: bool,
+) -> NeighborList:
+    batch, asking = check_queries(backend, batch, queries, query_splits)
+    search = check_search(norm, squared, radius, batch.points.dtype)
+    return NeighborList(*map(backend.give, within(backend, batch, asking, search, max_neighbors, sort)))
+
+
+def radius_count_in(
+    backend: Backend, batch: Batch, queries: Array, query_splits: Array, radius: float, norm: float
+) -> Array:
+    batch, asking = check_queries(backend, batch, queries, query_splits)
+    search = check_search(norm, True, radius, batch.points.dtype)
+    return backend.give(backend.kernels.radius_count(*batch.trees_for(asking), search, MAX_ROWS))

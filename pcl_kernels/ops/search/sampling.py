@@ -62,14 +62,15 @@ def farthest_point_sample(
         batch = check_points(backend, points, splits, all_columns)
         rows = batch.splits[1:] - batch.splits[:-1]
         wanted, start = checks.per_cloud("n", n, len(rows)), checks.per_cloud("start", start, len(rows))
-        for cloud in np.flatnonzero((start >= rows) & (rows > 0) & (wanted > 0))[:1] if start.any() else ():
+        if start.any() and (is_past_end := (start >= rows) & (rows > 0) & (wanted > 0)).any():
+            cloud = is_past_end.argmax()
             raise ValueError(
                 f"start must be below {rows[cloud]}, the rows of cloud {cloud}, not {start[cloud]}"
             )
         sample_splits = np.zeros(len(batch.splits), np.int64)
         np.minimum(wanted, batch.tree.sizes).cumsum(out=sample_splits[1:])
         starts = batch.splits[:-1] + start
-        indices = backend.kernels.sample_farthest(
+        indices = backend.kernels.farthest_point_sample(
             batch.tree, batch.points, batch.splits, starts, sample_splits
         )
         return Sample(backend.give(indices), sample_splits)

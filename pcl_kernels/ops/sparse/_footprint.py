@@ -78,17 +78,17 @@ def _plan_spread(axes_bytes: bytes, offsets_bytes: bytes, dimensions: int) -> Sp
 
 
 def floors(footprint: Footprint) -> Spread:
-    """From a site to the cell of the stride's size that holds it."""
+    """The rule of ``outputs="floor"``: each input makes the output ``site // stride``."""
     return _spread(1, footprint.stride, 1, 0 * footprint.offsets[:1])
 
 
 def readers(footprint: Footprint, shape: tuple[int, ...] | None) -> Spread:
-    """From a site to each output that reads it, within ``shape`` if given."""
+    """The rule of ``outputs="reached"``: each input makes every output that reads it, within ``shape``."""
     return _spread(footprint.stride, footprint.stride, 1, -footprint.offsets, shape)
 
 
 def children(footprint: Footprint) -> Spread:
-    """From a site to each that it reads, as an output."""
+    """The rule of upsampling: each input makes the outputs ``site * stride + offset``."""
     return _spread(1, 1, footprint.stride, footprint.offsets)
 
 
@@ -138,4 +138,4 @@ def create_sites(
     _, _, factor, lowest, _ = spread.axes
     if lowest.any() and (spread.shifts.any() or factor.max() > 1):
         _check_reach(backend, coords, spread)
-    return backend.kernels.spread_sites(coords, splits, spread)
+    return backend.kernels.create_sites(coords, splits, spread)

@@ -32,21 +32,27 @@ class Links:
         self.offsets = len(table)
         self.rows = table.shape[1], other_rows
         self.first_table = table
-        self._views = Cache(table)
+        self._views = Cache()
 
     def table(self, backend: Backend, side: int) -> Array:
         """(K, rows) int32: each row's partner on the other side at each offset, or -1."""
-        return self._views.get("table", lambda: self._invert(backend)) if side else self.first_table
+        return (
+            self._views.get(backend.kernels, "table", lambda: self._invert(backend))
+            if side
+            else self.first_table
+        )
 
     def plan(self, backend: Backend, side: int) -> Any:
         """What the backend's convolution wants beside that table."""
         return self._views.get(
-            ("plan", side), lambda: backend.kernels.plan_convolution(self.table(backend, side))
+            backend.kernels,
+            ("plan", side),
+            lambda: backend.kernels.plan_sparse_conv(self.table(backend, side)),
         )
 
     def lists(self, backend: Backend, side: int) -> Lists:
         """Each row's pairs, in the order of the offsets."""
-        return self._views.get(("lists", side), lambda: self._list(backend, side))
+        return self._views.get(backend.kernels, ("lists", side), lambda: self._list(backend, side))
 
     def _invert(self, backend: Backend) -> Array:
         check_table_fits(backend, self.offsets, self.rows[1])

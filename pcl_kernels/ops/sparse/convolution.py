@@ -46,11 +46,9 @@ def _check_layer(
     return features, checks.floats(backend, "weights", weights, weights.shape, features.dtype)
 
 
-def _as_multiplied(backend: Backend, *arrays: Array | None) -> Any:
-    """Only a GPU multiplies float16 as it is."""
-    return [
-        array if array is None or backend.gpu is not None else widen_half(backend, array) for array in arrays
-    ]
+def _as_multiplied(backend: Backend, features: Array, *others: Array | None) -> Any:
+    dtype = backend.kernels.multiplied_dtype(features.dtype)
+    return [None if array is None else cast(backend, array, dtype) for array in (features, *others)]
 
 
 def _convolve(
@@ -59,7 +57,7 @@ def _convolve(
     shape = links.rows[side], weights.shape[2]
     checks.output_fits(backend, math.prod(shape) * max(features.itemsize, 4), "use fewer sites or channels")
     if features.size and math.prod(shape):
-        return backend.kernels.convolve(
+        return backend.kernels.sparse_conv(
             features, weights, bias, links.table(backend, side), links.plan(backend, side)
         )
     zeros = backend.xp.zeros(shape, features.dtype)
@@ -140,9 +138,9 @@ def sparse_conv_backward(
         reverse = weights.reshape(links.offsets, *weights.shape[-2:]).swapaxes(1, 2)
         to_features = _convolve(backend, grad, reverse, None, links, 1 - side)
         if features.size and grad.size:
-            to_weights = backend.kernels.correlate(features, grad, links.table(backend, side)).reshape(
-                weights.shape
-            )
+            to_weights = backend.kernels.sparse_conv_weight_grad(
+                features, grad, links.table(backend, side)
+            ).reshape(weights.shape)
         else:
             to_weights = backend.xp.zeros_like(weights)
         gradients = to_features, to_weights, _sum_rows(backend, grad)

@@ -47,7 +47,7 @@ def _dense_corners(
         if len(splits) - 1 != cells[0]:
             raise ValueError(f"splits must have a cloud for each volume, {cells[0]}, not {len(splits) - 1}")
         clouds = backend.kernels.segment_ids(splits, len(positions))
-    return backend.kernels.find_corners(positions, cells[-3:], clouds)
+    return backend.kernels.trilinear_weights(positions, cells[-3:], clouds)
 
 
 def _check_volume_shape(name: str, shape: tuple[int, ...], splits: Array | None) -> None:
@@ -144,8 +144,8 @@ def _sparse_corners(
     voxel_splits = checks.splits("voxel_splits", voxel_splits, len(coords))
     splits = checks.matching_splits("splits", splits, len(positions), voxel_splits)
     sites, cells = index_distinct(backend, "coords", coords, voxel_splits), kernels.lower_corners(positions)
-    table = kernels.find_neighbors(sites, cells, splits, np.ones(3, np.int64), _CORNER_OFFSETS)
-    return kernels.weigh_corners(positions, cells, table)
+    table = kernels.kernel_map_table(sites, cells, splits, np.ones(3, np.int64), _CORNER_OFFSETS)
+    return kernels.sparse_trilinear_weights(positions, cells, table)
 
 
 def sparse_devoxelize(

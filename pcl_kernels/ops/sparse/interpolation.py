@@ -14,7 +14,7 @@ def blend(backend: Backend, values: Array, indices: Array, weights: Array) -> Ar
     checks.output_fits(
         backend, len(indices) * math.prod(row_shape) * rows.itemsize, "take fewer rows at a time"
     )
-    result = backend.kernels.blend_rows(
+    result = backend.kernels.interpolate(
         rows.reshape(len(rows), math.prod(row_shape)), indices, cast(backend, weights, rows.dtype)
     )
     return cast(backend, result, values.dtype).reshape(len(indices), *row_shape)
@@ -29,11 +29,11 @@ def blend_backward(backend: Backend, grad: Array, indices: Array, weights: Array
     )
     row_splits = splits_of_table(backend, indices)
     weights = cast(backend, weights, rows.dtype).reshape(-1)
-    sources, value_splits, weights = backend.kernels.invert_edges(
+    sources, value_splits, weights = backend.kernels.invert_neighbors(
         indices.reshape(-1), row_splits, num_values, weights
     )
     return cast(
-        backend, backend.kernels.reduce_segments(rows, sources, value_splits, SUM, weights), grad.dtype
+        backend, backend.kernels.segment_reduce(rows, sources, value_splits, SUM, weights), grad.dtype
     )
 
 

@@ -236,7 +236,7 @@ def kernel_map(
         elif is_strided:
             centres = _Side(*_footprint.create_sites(backend, *inputs, _footprint.floors(footprint))[:2])
         check_table_fits(backend, len(footprint.offsets), len(centres.coords))
-        table = backend.kernels.find_neighbors(sites, *centres, footprint.stride, footprint.offsets)
+        table = backend.kernels.kernel_map_table(sites, *centres, footprint.stride, footprint.offsets)
         return _join(backend, footprint, table, (centres, inputs), 0)
 
 

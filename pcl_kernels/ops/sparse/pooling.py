@@ -68,7 +68,7 @@ def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, re
         grad = widen_half(backend, checks.floats(backend, "grad", grad, shape, dtype))
         windows = links.lists(backend, 1 - side)
         if reduce == "max":
-            result = backend.kernels.route_maxima(
+            result = backend.kernels.max_pool_backward(
                 grad, widen_half(backend, features), links.lists(backend, side), windows
             )
         else:
