@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 import pcl_kernels as pk
-from tests.cases import CASES, Scene, arrays_in, lattice_points
+from pcl_kernels._scene import Scene, lattice_points
+from tests.cases import CASES, arrays_in
 
 from .clouds import Clouds
 from .harness import Host, print_header, print_row
@@ -23,7 +24,8 @@ from .harness import Host, print_header, print_row
 SIZES = (100_000, 1_000_000, 10_000_000)
 FIRST_CALL = """
 import sys, time
-from tests.cases import CASES, Scene, lattice_points
+from pcl_kernels._scene import Scene, lattice_points
+from tests.cases import CASES
 start = time.perf_counter()
 CASES[sys.argv[1]](Scene(lattice_points(20_000)))()
 print(time.perf_counter() - start)

@@ -9,18 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import pcl_kernels as pk
+from pcl_kernels._operators import FAMILIES
 
 PAGE = Path(__file__).with_name("api.md")
-# The modules of each section.
-SECTIONS = {
-    "Voxels": "ops.voxels",
-    "Neighbours and sampling": "ops.search",
-    "Ragged arrays": "ops.ragged",
-    "Sparse networks": "ops.sparse",
-    "Preprocessing": "ops.geometry",
+# The modules of the sections that hold no operators.
+OTHER_SECTIONS = {
     "Files and datasets": "io.formats io.cloud sample dataset.writer dataset.reader dataset.batches",
     "Pictures": "plot.views",
-    "Other libraries' layouts": " ".join(f"compat.{name}" for name in pk.compat.__all__),
 }
 
 
@@ -66,19 +61,28 @@ def describe(name: str, item: Any) -> Iterator[str]:
             yield from describe(f"{name}.{method}", getattr(item, method))
 
 
+def sections(objects: dict[str, Any]) -> dict[str, list[str]]:
+    """Each one's modules. Those of a family of operators come in the order of its table."""
+    by_operator = {name.removeprefix("compat."): item for name, item in objects.items()}
+    return {
+        title: [by_operator[name].__module__ for name in operators if name in by_operator]
+        for title, operators in FAMILIES.items()
+    } | {title: [f"pcl_kernels.{name}" for name in names.split()] for title, names in OTHER_SECTIONS.items()}
+
+
 def page() -> str:
     objects = public_objects()
     parts = [
         "# API reference",
         "Made from the docstrings by `docs/make_api.py`. Every name is under `pcl_kernels`.",
     ]
-    for title, modules in SECTIONS.items():
+    for title, modules in sections(objects).items():
         parts.append(f"## {title}")
-        for module, name in itertools.product(modules.split(), sorted(objects, key=str.swapcase)):
-            if name in objects and objects[name].__module__.startswith(f"pcl_kernels.{module}"):
+        for module, name in itertools.product(modules, sorted(objects, key=str.swapcase)):
+            if name in objects and objects[name].__module__ == module:
                 parts += describe(name, objects.pop(name))
     if objects:
-        raise LookupError(f"SECTIONS has no place for {list(objects)}")
+        raise LookupError(f"neither _operators.py nor OTHER_SECTIONS has a place for {list(objects)}")
     return "\n\n".join(parts) + "\n"
 
 

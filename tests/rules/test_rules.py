@@ -1,6 +1,7 @@
-"""The conventions, each applied to every function in `cases.CASES`. docs/conventions.md states them."""
+"""The conventions, each applied to every function in `_operators`. docs/conventions.md states them."""
 
 import dataclasses
+import functools
 import inspect
 import pickle
 import re
@@ -12,11 +13,11 @@ import pytest
 
 import pcl_kernels as pk
 from pcl_kernels._cpu.runtime import parallel
-from tests.cases import CASES, NOT_OF_ARRAYS, Scene, arrays_in, lattice_points
+from pcl_kernels._cpu.runtime.compiler import CHECKED
+from pcl_kernels._scene import Scene, lattice_points
+from tests.cases import CASES, COUNT, NOT_OF_ARRAYS, POINTS, arguments_of, arrays_in, roles
 from tests.support import assert_same, run_python
 
-COUNT = 90
-POINTS = lattice_points(COUNT)
 TUPLES = {"Neighbors", "Packed", "Padded", "KnnGradients", "ConvGradients"}
 TO_ROUNDING = {"estimate_normals", "shape_features"}  # between devices; the others' inputs here sum exactly
 
@@ -34,6 +35,17 @@ def each_with(*any_of, but=()):
     return each(
         [name for name in CASES if name not in but and not parameters(name).keys().isdisjoint(any_of)]
     )
+
+
+def taking(*any_of, but=()):
+    """The functions that have an argument in one of these roles."""
+    return [name for name in CASES if name not in but and not set(roles(name).values()).isdisjoint(any_of)]
+
+
+def rows_of_points(name):
+    """The parameters that take a cloud as (N, D)."""
+    given = arguments_of(CASES[name](Scene(POINTS)))
+    return [key for key, role in roles(name).items() if role == "points" and given[key].ndim == 2]
 
 
 def run(name, points=POINTS, **options):
@@ -63,6 +75,28 @@ def test_every_public_function_has_a_case():
         and (module is pk or function.__module__ == module.__name__)
     }
     assert public - CASES.keys() == NOT_OF_ARRAYS
+
+
+@each()
+def test_no_cloud_is_passed_as_plain_numbers(name):
+    """Or the tests of points would pass it by."""
+    given = arguments_of(CASES[name](Scene(POINTS)))
+    shapes = {key: {*given[key].shape} for key, role in roles(name).items() if role == "other"}
+    assert [key for key, shape in shapes.items() if COUNT in shape and shape & {3, 4}] == []
+
+
+def test_roles_do_not_depend_on_names(monkeypatch):
+    def register(source, target, pairs, weights): ...
+
+    monkeypatch.setitem(
+        CASES, "register", lambda s: functools.partial(register, s.points, s.xyz, s.rows(s.count), s.values)
+    )
+    assert roles("register") == {
+        "source": "points",
+        "target": "points",
+        "pairs": "indices",
+        "weights": "other",
+    }
 
 
 # ---- 1. The arrays choose the backend
@@ -101,15 +135,19 @@ def test_lists_give_numpy_arrays(name):
     assert_same_arrays(run(name, points, put=np.ndarray.tolist), run(name, points))
 
 
-@each([name for name in CASES if name != "segment_reduce"])
+def has_two_on_a_device(name):
+    call = CASES[name](Scene(POINTS))
+    given = [getattr(call.func, "__self__", None), *call.args]
+    return sum(isinstance(item, np.ndarray | pk.VoxelMap | pk.KernelMap | pk.Index) for item in given) > 1
+
+
+# Row splits and matrices may come from any device.
+@each([name for name in filter(has_two_on_a_device, CASES) if name not in ("segment_reduce", "transform")])
 def test_mixed_devices_are_refused(simulator, name):
     call = CASES[name](Scene(POINTS, simulator.put))
-    on_device = [
-        item for item in call.args if isinstance(item, simulator.xp.ndarray | pk.VoxelMap | pk.KernelMap)
-    ]
-    if len(on_device) > 1 or (inspect.ismethod(call.func) and not inspect.isclass(call.func.__self__)):
-        with pytest.raises(ValueError, match="one device"):
-            call.func(*(item.get() if item is on_device[0] else item for item in call.args), **call.keywords)
+    first = next(item for item in call.args if isinstance(item, simulator.xp.ndarray))
+    with pytest.raises(ValueError, match="one device"):
+        call.func(*(item.get() if item is first else item for item in call.args), **call.keywords)
 
 
 # ---- 2. Any ordinary array works
@@ -163,7 +201,7 @@ def test_precision_is_kept(name, dtype):
     assert floats <= {np.dtype(np.float64 if name in ("voxel_centers", "fit_plane") else dtype)}
 
 
-@each_with("points", but=["pytorch3d.sample_farthest_points"])  # which returns them as they came
+@each(list(filter(rows_of_points, CASES)))
 def test_float16_points_are_taken_as_float32(name):
     call = CASES[name](Scene(POINTS))
     halves = [np.float16(item) if getattr(item, "dtype", None) == np.float32 else item for item in call.args]
@@ -173,18 +211,16 @@ def test_float16_points_are_taken_as_float32(name):
 # ---- 3. Points are rows
 
 
-@each_with("points", but=["pytorch3d.sample_farthest_points"])
+@each(list(filter(rows_of_points, CASES)))
 def test_further_columns_are_carried_along_or_refused(name):
-    call, place = CASES[name](Scene(POINTS)), list(parameters(name)).index("points")
-    arguments = list(call.args)
-    if "all_columns" in parameters(name):
-        arguments[place] = POINTS
-        with pytest.raises(ValueError, match=r"points\[:, :3\]"):
-            call.func(*arguments, **call.keywords)
-        return
-    arguments[place] = POINTS[:, :3]
-    for key, array in arrays_in(call.func(*arguments, **call.keywords)).items():
-        assert_same(run(name)[key][..., : array.shape[-1]], array)
+    call = CASES[name](Scene(POINTS))
+    for key in rows_of_points(name):
+        if "all_columns" in parameters(name):
+            with pytest.raises(ValueError, match=rf"{key}\[:, :3\]"):
+                call.func(**arguments_of(call) | {key: POINTS})
+            continue
+        for field, array in arrays_in(call.func(**arguments_of(call) | {key: POINTS[:, :3]})).items():
+            assert_same(run(name)[field][..., : array.shape[-1]], array)
 
 
 # ---- 4. A batch is packed rows plus splits
@@ -242,7 +278,16 @@ def test_threads_and_slices_change_no_bit(name, monkeypatch):
 # ---- 7. A row with a NaN or infinite coordinate is a missing point
 
 
-@each_with("points", "positions", "queries", "p1", but=["knn_backward", "pytorch3d.knn_points_backward"])
+# Their indices are drawn anew for more rows, or their results have channels first.
+NOT_ROW_BY_ROW = [
+    "knn_backward",
+    "pytorch3d.knn_points_backward",
+    "pytorch3d.knn_gather",
+    "open3d.trilinear_devoxelize",
+]
+
+
+@each(taking("points", "positions", but=NOT_ROW_BY_ROW))
 def test_missing_points_change_no_other_row(name):
     missing = np.float32([[np.nan, 0.5, 0.5, 0], [0.5, np.inf, 0.5, 0], [0.5, 0.5, -np.inf, 0]])
     assert_begins_with(run(name, np.concatenate([POINTS, missing])), run(name))
@@ -251,7 +296,7 @@ def test_missing_points_change_no_other_row(name):
 # ---- 8. A missing neighbour is index -1
 
 
-@each_with("indices", "idx", "inds", "inp_neighbors_index")
+@each(taking("indices"))
 def test_indices_may_be_minus_one_and_no_lower(name):
     def filled(index):
         return lambda array: (
@@ -267,7 +312,7 @@ def test_indices_may_be_minus_one_and_no_lower(name):
 # ---- 9. Far from the origin is normal
 
 
-@each_with("points", "queries", "p1", but=["range_image"])
+@each(taking("points", but=["range_image"]))
 def test_far_from_the_origin_nothing_else_changes(name):
     origin, points = 5 * 2.0**20, POINTS.astype(float)
     far = run(name, points, origin=origin)
@@ -305,7 +350,7 @@ GARBLED = r",[.,:;\[]|, (must|is|has|requires) "  # a phrase where a bare name b
 @each()
 def test_any_junk_argument_works_or_is_refused_by_name(name):
     call = CASES[name](Scene(POINTS))
-    given = inspect.signature(call.func).bind(*call.args, **call.keywords).arguments
+    given = arguments_of(call)
     names, faults = "|".join([*parameters(name), "the result"]), []
     for key, parameter in parameters(name).items():
         for junk in JUNK if not isinstance(parameter.default, bool) else ():  # a flag goes by its truth
@@ -329,12 +374,46 @@ DEGENERATE = {
 }
 
 
-@each_with("points", "queries", "p1")
+counts_work = pytest.mark.skipif(not CHECKED, reason="only the checked mode counts work")
+
+
+def degenerate(shape, count):
+    return DEGENERATE[shape](np.random.default_rng(0).random((count, 4), np.float32))
+
+
+def vector_accesses(call):
+    from pcl_kernels._cpu.runtime.checked import work
+
+    with parallel.on_one_thread(True):
+        work.value = 1
+        call()
+    count, work.value = work.value - 1, 0
+    return count
+
+
+@each(taking("points"))
 @pytest.mark.parametrize("shape", DEGENERATE)
-def test_degenerate_clouds_take_no_quadratic_time_or_memory(name, shape):
-    """Comparing every pair of these points would take minutes for each case, and listing them a terabyte."""
-    points = DEGENERATE[shape](np.random.default_rng(0).random((400_000, 4), np.float32))
+def test_degenerate_clouds_give_results_of_linear_size(name, shape):
+    points = degenerate(shape, 400_000)
     assert sum(array.nbytes for array in run(name, points).values()) < 100 * len(points)
+
+
+@counts_work
+@each(taking("points"))
+@pytest.mark.parametrize("shape", DEGENERATE)
+def test_degenerate_clouds_take_no_quadratic_work(name, shape):
+    """Comparing every pair would take 256 times the work, for sixteen times the points."""
+    small, large = (vector_accesses(CASES[name](Scene(degenerate(shape, count)))) for count in (5000, 80_000))
+    assert large <= 100 * small
+
+
+@counts_work
+def test_quadratic_work_shows():
+    clouds = degenerate("line", 2000)[:, :3], degenerate("line", 32_000)[:, :3]
+    small, large = (
+        vector_accesses(functools.partial(pk.knn, points, 1, method="brute")) for points in clouds
+    )
+    assert large > 100 * small > 0
 
 
 # ---- 13. Safe wherever users call it
@@ -352,7 +431,8 @@ def test_results_pickle_and_threads_agree(name):
 def test_every_function_works_in_a_child_forked_after_use():
     program = """
 import hashlib, multiprocessing
-from tests.cases import CASES, Scene, arrays_in, lattice_points
+from pcl_kernels._scene import Scene, lattice_points
+from tests.cases import CASES, arrays_in
 
 def digests():
     results = (arrays_in(case(Scene(lattice_points(30_000)))()) for case in CASES.values())

@@ -140,3 +140,23 @@ def test_an_edit_to_the_convolution_spares_the_searches():
 def test_disabling_the_jit_is_refused_by_name():
     with pytest.raises(AssertionError, match="RuntimeError: pcl_kernels cannot run with NUMBA_DISABLE_JIT"):
         run_python(COUNT_COMPILATIONS, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize(
+    ("where", "notices"), [("terminal", 1), ("notebook", 1), ("pipe", 0), ("terminal, at once", 0)]
+)
+def test_a_wait_for_the_compiler_is_explained_once(tmp_path, where, notices):
+    program = """
+import gc, io, sys
+where, sys.stderr = sys.argv[1], io.StringIO()
+import pcl_kernels as pk
+from pcl_kernels._cpu.runtime import pipelines
+sys.stderr.isatty = lambda: "terminal" in where
+if where == "notebook":
+    sys.modules["ipykernel"] = sys
+pipelines._wait.__init__()
+pipelines.NOTICE_AFTER = 1e9 if "at once" in where else 0
+pk.gather([1.0], [0]), pk.batch_ids([0, 1])
+print(sys.stderr.getvalue().count("compiling"), gc.isenabled())
+"""
+    assert run_python(program, where, NUMBA_CACHE_DIR=str(tmp_path)) == f"{notices} True"

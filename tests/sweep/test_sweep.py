@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.cases import CASES, Scene, lattice_points
+from pcl_kernels._scene import Scene, lattice_points
+from tests.cases import CASES
 from tests.support import ROOT
 from tests.sweep.checks import CHECKS
 from tests.sweep.draws import NEAR_CONSTANTS, SIZES, SMALL, Draw

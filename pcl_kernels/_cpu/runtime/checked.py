@@ -17,10 +17,11 @@ from numba.extending import lower_builtin, models, register_model
 from numba.np import arrayobj
 
 _INT64 = ir.IntType(64)
-_POISON_SYMBOL = "pcl_kernels_poison"
 
 poison = ctypes.c_uint8(0xA5)  # no one byte shows every fault, so the tests vary its value
-llvmlite.binding.add_symbol(_POISON_SYMBOL, ctypes.addressof(poison))
+work = ctypes.c_int64(0)  # unless it is 0, each vector load or store adds 1. Count on one thread
+llvmlite.binding.add_symbol("pcl_kernels_poison", ctypes.addressof(poison))
+llvmlite.binding.add_symbol("pcl_kernels_work", ctypes.addressof(work))
 
 
 class BoundedPointer(types.CPointer):
@@ -97,12 +98,23 @@ def _write(context: Any, builder: Any, signature: Any, values: Any) -> None:
     builder.store(values[2], _guarded_element(context, builder, signature, values))
 
 
+def _symbol(builder: Any, name: str, kind: Any) -> Any:
+    return builder.module.globals.get(name) or ir.GlobalVariable(builder.module, kind, name)
+
+
+def count_work(builder: Any) -> None:
+    """Emit the counting of one access."""
+    counter = _symbol(builder, "pcl_kernels_work", _INT64)
+    count = builder.load(counter)
+    with builder.if_then(cgutils.is_not_null(builder, count), likely=False):
+        builder.store(builder.add(count, _INT64(1)), counter)
+
+
 def spoil(builder: Any, address: Any, size: Any) -> None:
     """Emit the filling of ``size`` bytes with the poison."""
-    byte = builder.module.globals.get(_POISON_SYMBOL) or ir.GlobalVariable(
-        builder.module, ir.IntType(8), _POISON_SYMBOL
+    cgutils.memset(
+        builder, address, size, builder.load(_symbol(builder, "pcl_kernels_poison", ir.IntType(8)))
     )
-    cgutils.memset(builder, address, size, builder.load(byte))
 
 
 _allocate = arrayobj._empty_nd_impl

@@ -13,16 +13,14 @@ from typing import Any
 from numba.core import codegen, compiler, typed_passes
 from numba.core.compiler_machinery import LoweringPass, register_pass
 
-# The passes for what kernels do not use: ``with``, inner functions, array expressions, literal loops, messages
-# that are built at run time, and Numba's own inlining.
+# The passes for what kernels do not use: ``with``, inner functions, array expressions, literal loops,
+# messages that are built at run time, and Numba's own inlining.
 _UNUSED_PASSES = {
-    "WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "NopythonRewrites", "FindLiterallyCalls",
-    "LiteralUnroll", "LiteralPropagationSubPipelinePass", "RewriteSemanticConstants", "RewriteDynamicRaises",
-    "InlineInlinables", "NoPythonSupportedFeatureValidation", "DumpParforDiagnostics",
+    "WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "NopythonRewrites", "LiteralUnroll",
+    "FindLiterallyCalls", "LiteralPropagationSubPipelinePass", "RewriteSemanticConstants", "InlineInlinables",
+    "RewriteDynamicRaises", "NoPythonSupportedFeatureValidation", "DumpParforDiagnostics",
 }  # fmt: skip
-NOTICE = (
-    "pcl_kernels is compiling kernels for this CPU. Each takes a few seconds, and is kept for later runs."
-)
+NOTICE = "pcl_kernels is compiling for this CPU. That takes a few seconds a function, and is kept for later."
 NOTICE_AFTER = 1.0  # seconds
 
 

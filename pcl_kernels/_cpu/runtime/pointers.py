@@ -38,6 +38,8 @@ def element_address(
     if CHECKED:
         end = builder.gep(address, [_INT64(count) if isinstance(count, int) else count])
         checked.guard(context, builder, array_type, array, address, end)
+        if isinstance(count, int) and count > 1:
+            checked.count_work(builder)
     return address
 
 
