@@ -37,14 +37,10 @@ class Primitives(Protocol[TreeT, SitesT]):
 
     # ---- The device
 
-    def free_memory(
-        self,
-    ) -> int:
+    def free_memory(self) -> int:
         """The bytes that an output may take: what the machine has free, within a container's limit."""
 
-    def mark_ready(
-        self,
-    ) -> Any:
+    def mark_ready(self) -> Any:
         """A mark of the work that has been queued so far."""
 
     def wait_until_ready(self, mark: Any) -> None:

@@ -23,8 +23,8 @@ __device__ Tile<Real> measure_tile(const Real* __restrict__ point, const Real* _
 }
 
 template <class Real>
-__global__ void knn_by_brute_force(Tree<Real> tree, Tree<Real> queries, i64 norm, i64 take_root, i64 k, int* indices,
-                            Real* distances) {
+__global__ void knn_by_brute_force(Tree<Real> tree, Tree<Real> queries, i64 norm, i64 take_root,
+                                   i64 k, int* indices, Real* distances) {
   const i64 slot = thread_number() / WARP * TILE, dimensions = tree.dimensions;
   if (queries.rows[slot] < 0) return;
   const i64 cloud = segment_of(queries.leaf_splits, queries.clouds, slot / WARP);

@@ -58,7 +58,7 @@ __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimension
   codes[position] = code;
 }
 
-// Put the rows in sorted order, flag the first of each run, and set `*has_dense_cell` if another round is needed.
+// Put the rows in sorted order, flag the first of each run, and set `*has_dense_cell` for another round.
 __global__ void mark_runs(const i64* __restrict__ codes, const int* __restrict__ sorted, i64 count,
                           const int* order, const i64* __restrict__ splits, i64 segments, const int* missing,
                           int* new_order, int* run_starts, int* has_dense_cell) {

@@ -1,7 +1,7 @@
 // Neighbour searches by the tree, with a warp for each query.
 
-// A query takes `k` elements of the result, or those that `row_splits` gives it. Without launch bounds it takes
-// half as many registers again, and so fewer warps hide its loads.
+// A query takes `k` elements of the result, or those that `row_splits` gives it. Without launch bounds it
+// takes half as many registers again, and so fewer warps hide its loads.
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void __launch_bounds__(BLOCK, 3)
     knn(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
@@ -20,8 +20,8 @@ __global__ void __launch_bounds__(BLOCK, 3)
   nearest.finish(search.take_root);
 }
 
-// With `pairs`, queries add their counts to it, and give 0 once it has passed `most_pairs`. Only large counts are
-// added: the small ones are quick to finish, and would all contend for one address.
+// With `pairs`, queries add their counts to it, and give 0 once it has passed `most_pairs`. Only large
+// counts are added: the small ones are quick to finish, and would all contend for one address.
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void radius_count(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, i64 most_pairs,
                              u64* pairs, int* counts) {

@@ -16,8 +16,8 @@ struct Query : Probe<Real, EUCLIDEAN_3D> {
   Bits limit, floor;
 
   __device__ Query(const Tree<Real>& queries, i64 slot, const Search& search)
-      : Probe<Real, EUCLIDEAN_3D>(queries.coordinates + slot / WARP * queries.dimensions * WARP + slot % WARP, WARP,
-                           queries.dimensions, search.norm),
+      : Probe<Real, EUCLIDEAN_3D>(queries.coordinates + slot / WARP * queries.dimensions * WARP + slot % WARP,
+                                  WARP, queries.dimensions, search.norm),
         cloud(segment_of(queries.leaf_splits, queries.clouds, slot / WARP)),
         row(queries.rows[slot]),
         limit(bits_of(exact::convert<Real>(search.limit))),

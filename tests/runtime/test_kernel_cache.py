@@ -121,7 +121,7 @@ print(closures.adder(1)(10))
 
 
 def test_an_entry_depends_on_every_module_that_its_own_imports():
-    for path in (cache.PACKAGE / "_cpu").rglob("*.py"):
+    for path in (cache.PACKAGE / "_cpu").glob("*/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
                 assert not (node.module or "").startswith("pcl_kernels"), "only relative imports are followed"

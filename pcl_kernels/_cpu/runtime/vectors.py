@@ -2,7 +2,7 @@
 
 Vectors take Python's arithmetic, bitwise and comparison operators, lane by lane. A number on the right is
 converted to the vector's type and repeated. Nothing is widened, fused or reordered, so a lane holds what
-scalar IEEE arithmetic gives. Positions count an array's elements from its start, as in ``memory``.
+scalar IEEE arithmetic gives. Positions count an array's elements from its start, as in ``pointers``.
 """
 
 import operator
