@@ -4,7 +4,7 @@ struct Box { double lower[3], upper[3]; };
 
 template <class Real>
 __global__ void in_bounds(const Real* __restrict__ points, i64 rows, i64 columns, Box box,
-                            unsigned char* inside) {
+                          unsigned char* inside) {
   const i64 row = thread_number();
   if (row >= rows) return;
   bool all = true;

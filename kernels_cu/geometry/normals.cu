@@ -66,8 +66,9 @@ __device__ inline double sign_towards(Triple normal, Triple point, Triple viewpo
 
 template <class Real>
 __global__ void estimate_normals(const Real* __restrict__ points, const int* __restrict__ neighbors,
-                          const i64* __restrict__ row_splits, i64 queries, const int* __restrict__ rows,
-                          Triple viewpoint, Real* eigenvalues, Real* normals) {
+                                 const i64* __restrict__ row_splits, i64 queries,
+                                 const int* __restrict__ rows, Triple viewpoint, Real* eigenvalues,
+                                 Real* normals) {
   const i64 query = thread_number();
   if (query >= queries) return;
   const i64 length = row_splits[query + 1] - row_splits[query];

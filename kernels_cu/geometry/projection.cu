@@ -5,8 +5,7 @@ struct View { double top, bottom; };
 
 // A thread for each element, so that reads and writes are coalesced however many columns there are.
 template <class Real>
-__global__ void transform(const Real* __restrict__ points, i64 rows, i64 columns, Matrix matrix,
-                            Real* out) {
+__global__ void transform(const Real* __restrict__ points, i64 rows, i64 columns, Matrix matrix, Real* out) {
   const i64 element = thread_number(), column = element % columns;
   if (element >= rows * columns) return;
   Real value = points[element];

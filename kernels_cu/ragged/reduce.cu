@@ -56,8 +56,8 @@ __global__ void fold_full_runs(const Value* values, const int* order, const Valu
 
 template <class Value, class Total>
 __global__ void segment_reduce(const Value* values, const int* order, const Value* weights,
-                                const i64* __restrict__ row_splits, i64 segments, i64 channels, i64 operation,
-                                const Total* run_totals, Value* out) {
+                               const i64* __restrict__ row_splits, i64 segments, i64 channels, i64 operation,
+                               const Total* run_totals, Value* out) {
   const i64 item = thread_number(), segment = item / channels, channel = item % channels;
   if (segment >= segments) return;
   const i64 first = row_splits[segment], end = row_splits[segment + 1];

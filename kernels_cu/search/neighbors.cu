@@ -53,7 +53,7 @@ __global__ void radius_count(Tree<Real> tree, Tree<Real> queries, Search search,
 
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void radius_search(Tree<Real> tree, Tree<Real> queries, Search search, const i64* row_splits,
-                            int* indices, Real* distances) {
+                              int* indices, Real* distances) {
   const Query<Real, EUCLIDEAN_3D> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
   Walk<Real, EUCLIDEAN_3D, CURVE_ORDER> walk(tree, query);

@@ -10,7 +10,7 @@ struct __align__(WIDTH * sizeof(Real)) Channels {
 // A thread takes WIDTH channels, of which a row has `groups`.
 template <class Real, int WIDTH>
 __global__ void interpolate(const Real* __restrict__ values, i64 groups, const int* __restrict__ indices,
-                           const Real* __restrict__ weights, i64 rows, i64 terms, Real* out) {
+                            const Real* __restrict__ weights, i64 rows, i64 terms, Real* out) {
   using Group = Channels<Real, WIDTH>;
   const i64 row = thread_number() / groups, group = thread_number() % groups;
   if (row >= rows) return;
@@ -49,7 +49,7 @@ __device__ double clamp(Real position, double lowest, double highest) {
 // A thread takes one corner.
 template <class Real>
 __global__ void trilinear_weights(const Real* __restrict__ positions, i64 rows, i64 columns, i64 size_x,
-                             i64 size_y, i64 size_z, const int* clouds, int* indices, Real* weights) {
+                                  i64 size_y, i64 size_z, const int* clouds, int* indices, Real* weights) {
   const i64 row = thread_number() / CORNERS, corner = thread_number() % CORNERS,
             sizes[] = {size_x, size_y, size_z};
   if (row >= rows) return;
@@ -75,8 +75,8 @@ __global__ void lower_corners(const Real* __restrict__ positions, i64 rows, i64 
 
 template <class Real>
 __global__ void sparse_trilinear_weights(const Real* __restrict__ positions, i64 rows, i64 columns,
-                              const int* __restrict__ cells, const int* __restrict__ table, int* indices,
-                              Real* weights) {
+                                         const int* __restrict__ cells, const int* __restrict__ table,
+                                         int* indices, Real* weights) {
   const i64 row = thread_number();
   if (row >= rows) return;
   const Real* point = positions + row * columns;

@@ -57,9 +57,9 @@ __global__ void insert_sites(const int* coords, i64 rows, i64 dimensions, const 
 
 // footprint: the stride, and then each offset.
 __global__ void kernel_map_table(const int* coords, i64 dimensions, const i64* __restrict__ splits,
-                               const u32* __restrict__ table, i64 slots, const int* centres, i64 count,
-                               const i64* centre_splits, i64 clouds, const i64* __restrict__ footprint,
-                               i64 offsets, int* neighbors) {
+                                 const u32* __restrict__ table, i64 slots, const int* centres, i64 count,
+                                 const i64* centre_splits, i64 clouds, const i64* __restrict__ footprint,
+                                 i64 offsets, int* neighbors) {
   const i64 k = thread_number() / count, centre = thread_number() % count;
   if (k >= offsets) return;
   Site site = site_of(centres, dimensions, cloud_of(centre_splits, clouds, centre), centre);

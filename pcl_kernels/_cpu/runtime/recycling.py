@@ -23,8 +23,8 @@ from .pointers import exchange, pointer_into, replace_if, words_at
 if CHECKED:
     from . import checked
 
-SMALLEST, LARGEST = 2**14, 2**25  # bytes in a block that is kept
-MOST_BYTES, MOST_BLOCKS = 2**26, 256  # past either, the blocks that were freed longest ago are let go
+SMALLEST, LARGEST = 2**14, 2**26  # bytes in a block that is kept
+MOST_BYTES, MOST_BLOCKS = 2**27, 256  # past either, the blocks that were freed longest ago are let go
 SIZE_BITS = 3  # sizes are rounded up to so many leading bits, so that clouds of similar size share blocks
 
 # The store is int64s: NumPy's own allocator, some counters, and each kept block's address and size.

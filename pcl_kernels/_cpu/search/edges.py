@@ -11,6 +11,7 @@ from ..runtime.parallel import kernel, thread_count
 from ..runtime.pointers import is_index, pointer_into, unsigned
 
 MIN_PART = 2**14  # edges worth a thread and a histogram of their own
+UNROLLED = 8  # edges a turn. With fewer, a Zen 3 takes up to twice as long
 MAX_PART = 2**24  # so that Ctrl-C lands
 
 
@@ -43,6 +44,18 @@ def _allot(counts: Array, row_splits: Array) -> None:
         row_splits[target + 1] = total
 
 
+@helper
+def _place_edge(
+    edge: int, source: int, targets: Array, positions: Array, cargo: Array, sources: Array, moved: Array
+) -> None:
+    target = targets[unsigned(edge)]
+    if is_index(target, len(positions)):
+        position = np.uint32(positions[np.uint32(target)])
+        positions[np.uint32(target)], sources[position] = position + 1, source
+        if len(cargo):
+            moved[position] = cargo[unsigned(edge)]
+
+
 @kernel
 def _scatter_edges(
     start: int, stop: int, parts: Parts, cargo: Array, positions: Array, sources: Array, moved: Array
@@ -53,13 +66,12 @@ def _scatter_edges(
         own, row, first = positions[part], first_rows[part], cuts[part]
         while first < cuts[part + 1]:
             end = min(row_splits[row + 1], cuts[part + 1])
-            for edge in range(unsigned(first), unsigned(end)):
-                if is_index(targets[edge], len(own)):
-                    target = np.uint32(targets[edge])
-                    position = np.uint32(own[target])
-                    own[target], sources[position] = position + 1, row
-                    if len(cargo):
-                        moved[position] = cargo[edge]
+            while first + UNROLLED <= end:
+                for step in range(UNROLLED):
+                    _place_edge(first + step, row, targets, own, cargo, sources, moved)
+                first += UNROLLED
+            for edge in range(first, end):
+                _place_edge(edge, row, targets, own, cargo, sources, moved)
             row, first = row + 1, end
 
 

@@ -206,10 +206,12 @@ def _fill_voxels(
     start: int, stop: int, points: Array, voxels: Array, ranks: Array, width: int, out: Array
 ) -> None:
     size = len(points) // len(voxels)
-    for row in range(start, stop):
-        voxel, rank = voxels[unsigned(row)], ranks[unsigned(row)]
+    point = pointer_into(points, start * size)
+    for row in range(unsigned(start), unsigned(stop)):
+        voxel, rank = voxels[row], ranks[row]
         if voxel >= 0 and rank < width:
-            copy_bytes(out, (voxel * width + rank) * size, points, row * size, size)
+            copy_bytes(out, (voxel * width + rank) * size, point, 0, size)
+        point = pointer_into(point, size)
 
 
 def fill_voxels(points: Array, numbering: Numbering, max_points: int) -> Array:
