@@ -30,8 +30,8 @@ class _SceneWithoutIndices(Scene):
 def roles(name):
     """What each array argument is. It is told from how the example makes it, so no name can hide it.
 
-    "points" move with the cloud's origin, "positions" come from the cloud but do not, "indices" may be -1, and
-    the rest are "other".
+    "points" move with the cloud's origin, "positions" come from the cloud but do not, "indices" may be -1,
+    and the rest are "other".
     """
     scenes = Scene(POINTS), Scene(POINTS, origin=1), _SceneWithoutIndices(POINTS[::-1])
     here, moved, another = (arguments_of(CASES[name](scene)) for scene in scenes)

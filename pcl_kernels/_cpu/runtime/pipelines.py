@@ -10,6 +10,7 @@ import sys
 import time
 from typing import Any
 
+import numba
 from numba.core import codegen, compiler, typed_passes
 from numba.core.compiler_machinery import LoweringPass, register_pass
 
@@ -29,6 +30,9 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        if numba.version_info.short < (0, 62):  # which has LLVM's older pass manager
+            self._codegen._module_pass_manager().run(self._final_module)
+            return
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
