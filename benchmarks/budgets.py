@@ -27,12 +27,14 @@ import sys, time
 from pcl_kernels._scene import Scene, lattice_points
 from tests.cases import CASES
 start = time.perf_counter()
-CASES[sys.argv[1]](Scene(lattice_points(20_000)))()
+for name in sys.argv[1].split(", "):
+    CASES[name](Scene(lattice_points(20_000)))()
 print(time.perf_counter() - start)
 """
 SLOWEST_TO_COMPILE = (
     "voxel_downsample", "knn", "radius_search", "farthest_point_sample", "sparse_conv_backward",
     "estimate_normals", "statistical_inliers", "dbscan", "fit_plane",
+    "voxel_downsample, statistical_inliers, dbscan, estimate_normals",
 )  # fmt: skip
 
 

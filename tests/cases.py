@@ -21,6 +21,31 @@ def arguments_of(call):
     return inspect.signature(call.func).bind(*call.args, **call.keywords).arguments
 
 
+def arrays_given(call):
+    """By parameter. Each of a list's arrays has its place added to the name."""
+    found = {}
+    for key, value in arguments_of(call).items():
+        items = (
+            {f"{key}[{n}]": item for n, item in enumerate(value)}
+            if isinstance(value, list | tuple)
+            else {key: value}
+        )
+        found |= {label: item for label, item in items.items() if isinstance(item, np.ndarray)}
+    return found
+
+
+def takes_a_batch(name):
+    """Whether its example passes the scene's splits or a map, or it has a parameter that says so."""
+    splits = [0, COUNT]
+    call = CASES[name](Scene(POINTS, splits=splits))
+    is_named = any(
+        "splits" in key.replace("row_splits", "") for key in inspect.signature(call.func).parameters
+    )
+    return is_named or any(
+        item is splits or isinstance(item, pk.VoxelMap | pk.KernelMap) for item in arguments_of(call).values()
+    )
+
+
 class _SceneWithoutIndices(Scene):
     def rows(self, *shape, below=None):
         return np.full(shape, -1)
@@ -34,7 +59,7 @@ def roles(name):
     and the rest are "other".
     """
     scenes = Scene(POINTS), Scene(POINTS, origin=1), _SceneWithoutIndices(POINTS[::-1])
-    here, moved, another = (arguments_of(CASES[name](scene)) for scene in scenes)
+    here, moved, another = (arrays_given(CASES[name](scene)) for scene in scenes)
 
     def role(key, array):
         if array.dtype.kind != "f":
@@ -43,7 +68,7 @@ def roles(name):
             return "points"
         return "other" if np.array_equal(array, another[key]) else "positions"
 
-    return {key: role(key, array) for key, array in here.items() if isinstance(array, np.ndarray)}
+    return {key: role(key, array) for key, array in here.items()}
 
 
 def arrays_in(result, name="result"):

@@ -15,7 +15,17 @@ import pcl_kernels as pk
 from pcl_kernels._cpu.runtime import parallel
 from pcl_kernels._cpu.runtime.compiler import CHECKED
 from pcl_kernels._scene import Scene, lattice_points
-from tests.cases import CASES, COUNT, NOT_OF_ARRAYS, POINTS, arguments_of, arrays_in, roles
+from tests.cases import (
+    CASES,
+    COUNT,
+    NOT_OF_ARRAYS,
+    POINTS,
+    arguments_of,
+    arrays_given,
+    arrays_in,
+    roles,
+    takes_a_batch,
+)
 from tests.support import assert_same, run_python
 
 TUPLES = {"Neighbors", "Packed", "Padded", "KnnGradients", "ConvGradients"}
@@ -45,7 +55,7 @@ def taking(*any_of, but=()):
 def rows_of_points(name):
     """The parameters that take a cloud as (N, D)."""
     given = arguments_of(CASES[name](Scene(POINTS)))
-    return [key for key, role in roles(name).items() if role == "points" and given[key].ndim == 2]
+    return [key for key, role in roles(name).items() if role == "points" and np.ndim(given.get(key)) == 2]
 
 
 def run(name, points=POINTS, **options):
@@ -80,23 +90,28 @@ def test_every_public_function_has_a_case():
 @each()
 def test_no_cloud_is_passed_as_plain_numbers(name):
     """Or the tests of points would pass it by."""
-    given = arguments_of(CASES[name](Scene(POINTS)))
-    shapes = {key: {*given[key].shape} for key, role in roles(name).items() if role == "other"}
-    assert [key for key, shape in shapes.items() if COUNT in shape and shape & {3, 4}] == []
+    given = arrays_given(CASES[name](Scene(POINTS)))
+    numbers = {
+        key: array for key, array in given.items() if roles(name)[key] == "other" and array.dtype.kind == "f"
+    }
+    assert [key for key, array in numbers.items() if max(array.shape) > 4 and array.shape[-1] in (3, 4)] == []
 
 
 def test_roles_do_not_depend_on_names(monkeypatch):
-    def register(source, target, pairs, weights): ...
+    def register(source, targets, pairs, weights, borders): ...
 
     monkeypatch.setitem(
-        CASES, "register", lambda s: functools.partial(register, s.points, s.xyz, s.rows(s.count), s.values)
+        CASES,
+        "register",
+        lambda s: functools.partial(register, s.points, [s.xyz], s.rows(s.count), s.values, s.splits),
     )
     assert roles("register") == {
         "source": "points",
-        "target": "points",
+        "targets[0]": "points",
         "pairs": "indices",
         "weights": "other",
     }
+    assert takes_a_batch("register")
 
 
 # ---- 1. The arrays choose the backend
@@ -226,8 +241,12 @@ def test_further_columns_are_carried_along_or_refused(name):
 # ---- 4. A batch is packed rows plus splits
 
 
-@each_with(
-    "splits", "query_splits", "kernel_map", "voxel_map", but=["pad", "batch_ids", "sparse_conv_backward"]
+@each(
+    [
+        name
+        for name in filter(takes_a_batch, CASES)
+        if name not in ("pad", "batch_ids", "sparse_conv_backward")
+    ]
 )
 def test_clouds_never_see_each_other(name):
     batch = run(
@@ -374,6 +393,8 @@ DEGENERATE = {
 }
 
 
+# Each is one pass over the rows, in which nothing is counted.
+NO_VECTORS = {"grid_positions", "pack", "transform", "range_image", "pytorch3d.knn_gather"}
 counts_work = pytest.mark.skipif(not CHECKED, reason="only the checked mode counts work")
 
 
@@ -404,6 +425,7 @@ def test_degenerate_clouds_give_results_of_linear_size(name, shape):
 def test_degenerate_clouds_take_no_quadratic_work(name, shape):
     """Comparing every pair would take 256 times the work, for sixteen times the points."""
     small, large = (vector_accesses(CASES[name](Scene(degenerate(shape, count)))) for count in (5000, 80_000))
+    assert (small > 0) != (name in NO_VECTORS)
     assert large <= 100 * small
 
 

@@ -286,8 +286,10 @@ def _comparer(width: int) -> Compiled:
             write_row(shortlist.nearest, count, search.take_root, out, first, first + request.width)
 
     def compare(start: int, stop: int, request: Request, results: Results) -> None:
-        # A row for each query, of a length that keeps them apart in the cache, and a last one for a vector.
-        bounds = np.empty((width + 1, request.points.most // 32 * 32 + 80), results.distances.dtype)
+        # A row for each query, and a last one for a vector. A row is padded for a scan to overrun it, and
+        # its length is no power of two, which would put every row in the same sets of the cache.
+        length = (request.points.most // SCAN_LANES + 2) * SCAN_LANES + SCAN_LANES // 2
+        bounds = np.empty((width + 1, length), results.distances.dtype)
         lists = new_shortlist_scratch(bounds, _capacity(request.k) + SCAN_LANES)
         for tile in range(start, stop):
             compare_tile(tile, request, results, bounds, lists)

@@ -80,7 +80,7 @@ class Request(NamedTuple):
     search: Search
     k: int  # which is no more than there are points
     width: int  # of a row of the results
-    row_splits: Array  # in its place, unless empty
+    row_splits: Array  # each query's range of the results; or empty, for rows of `width`
 
 
 @helper
@@ -248,7 +248,8 @@ def _searcher(euclidean_3d: bool, single: bool) -> Compiled:
     def search(start: int, stop: int, request: Request, results: Results) -> None:
         coordinates, hits = request.points.coordinates, _most_hits(request.k)
         walk = new_walk_scratch(coordinates, request.depth, LISTED_PER_HIT * hits)
-        # No point is a candidate twice. A walk has under 2 k and a leaf of them, which is fewer than a guess.
+        # A guess collects up to `hits` leaves. A walk collects fewer: 2 k points and one more leaf. Neither
+        # collects a point twice.
         lists = new_shortlist_scratch(coordinates, min(hits * LEAF_SIZE, coordinates.shape[1]))
         search_leaves(start, stop, request, results, walk, lists)
 

@@ -116,7 +116,7 @@ def points_from(tree: View, position: int) -> Boxes:
 
 @helper
 def _split_position(split_levels: Array, first: int, end: int) -> int:
-    """Where to split over a leaf of points: between the largest cells, or within one, near the middle."""
+    """Where to cut points too many for a leaf: between the largest cells, or if in one, near the middle."""
     last_load = end - LEAF_SIZE
     highest = load(split_levels, last_load, LEAF_SIZE)
     if end - first <= 2 * LEAF_SIZE:  # among the splits that make two leaves, and not three

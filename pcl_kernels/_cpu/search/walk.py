@@ -43,7 +43,7 @@ class WalkScratch(NamedTuple):
 def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch:
     """For a walker that lists up to ``nearby`` leaves.
 
-    Each level of the tree leaves under a node's entries on the stack, and a push writes a whole node's.
+    At most FANOUT - 1 entries wait on the stack for each level of the tree, and a push writes FANOUT more.
     """
     capacity, width, real = FANOUT * (depth + 1), nearby + FANOUT, coordinates.dtype
     return WalkScratch(

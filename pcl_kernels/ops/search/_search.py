@@ -99,7 +99,7 @@ def suits_tree(batch: Batch) -> bool:
     if dimensions <= 3:
         return True
     sizes = np.diff(batch.splits)  # weighted by themselves, so that empty clouds do not count
-    return int(sizes @ sizes) >> dimensions + TREE_SPARE_BITS >= count
+    return int(sizes @ sizes) >= count * 2 ** (dimensions + TREE_SPARE_BITS)
 
 
 def _prefers_brute_force(backend: Backend, batch: Batch, queries: Batch) -> bool:
