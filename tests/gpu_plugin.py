@@ -28,16 +28,19 @@ def _skip_if_missing(report):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    report = _skip_if_missing((yield))
-    if not report.passed:
-        reason = report.longrepr[2] if report.skipped else report.longrepr
-        _tell("uncollected", 1, f"{report.nodeid}: {reason}")
-    return report
+    return _skip_if_missing((yield))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _skip_if_missing((yield))
+
+
+def pytest_collectreport(report):
+    if not report.passed:
+        _tell(
+            "uncollected", 1, f"{report.nodeid}: {report.longrepr[2] if report.skipped else report.longrepr}"
+        )
 
 
 @pytest.hookimpl(trylast=True)
