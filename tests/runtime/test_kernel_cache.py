@@ -128,7 +128,8 @@ def test_an_entry_depends_on_every_module_that_its_own_imports():
                 names = (
                     [node.module.rpartition(".")[2]] if node.module else [name.name for name in node.names]
                 )
-                assert not node.level or {*names} <= {file.stem for file in cache.dependencies(path)}
+                modules = {*names} - {"_IMPORTED_AT"}
+                assert not node.level or modules <= {file.stem for file in cache.dependencies(path)}
 
 
 def test_an_edit_to_the_convolution_spares_the_searches():

@@ -8,6 +8,7 @@ whatever bytes it finds. Here an entry is one file, named after all that its cod
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import re
 import sys
@@ -21,6 +22,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from ... import _IMPORTED_AT
@@ -28,6 +30,7 @@ from ... import _IMPORTED_AT
 PACKAGE = Path(__file__).parents[2]
 _RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+LONGEST_WAIT = 20  # seconds, for another process that is compiling the same kernel
 
 
 def _digest(*parts: object) -> str:
@@ -99,19 +102,34 @@ def cache_folder() -> Path | None:
         return None
 
 
-class _Cache(caching.NullCache):
+class DiskCache(caching.NullCache):
     """One function's entries, as Numba's dispatcher asks for them."""
 
     def __init__(self, folder: Path, name: str, sources: str, variant: str) -> None:
         self._folder, self._name, self._sources, self._variant = folder, name, sources, variant
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Any) -> Path:
+        processor = cpu_target.target_context.codegen().magic_tuple()
         toolchain = numba.__version__, llvmlite.__version__, np.__version__, sys.version
-        entry = _digest(self._variant, str(signature), codegen.magic_tuple(), toolchain)
+        entry = _digest(self._variant, str(signature), processor, toolchain)
         return self._folder / f"{self._name}-{self._sources}-{entry}.nbc"
 
+    def holds(self, signature: Any) -> bool:
+        return os.path.exists(self._path(signature))  # noqa: PTH110  This one never raises
+
+    @contextlib.contextmanager
+    def claim(self, signature: Any) -> Iterator[None]:
+        """Wait for a process that is compiling this entry, and make others wait. It only saves work."""
+        import filelock
+
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError, NotImplementedError):  # too long a wait, or no locks here
+                lock = filelock.FileLock(self._path(signature).with_suffix(".lock"))
+                held.enter_context(lock.acquire(LONGEST_WAIT, poll_interval=0.005))
+            yield
+
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        path = self._path(signature, target_context.codegen())
+        path = self._path(signature)
         try:
             stored = path.read_bytes()
         except OSError:
@@ -126,7 +144,7 @@ class _Cache(caching.NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # addresses that hold only in this process
             return
-        path, code = self._path(signature, compiled.codegen), serialize.dumps(compiled._reduce())
+        path, code = self._path(signature), serialize.dumps(compiled._reduce())
         unfinished = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
         with contextlib.suppress(OSError):  # a full disk costs the cache, not the call
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -149,4 +167,4 @@ def cache_for(function: FunctionType, name: str, settings: object) -> Any:
     sources = sorted(_scan(path)[0] for path in frozenset().union(*map(dependencies, files)))
     if not all(sources):
         return caching.NullCache()
-    return _Cache(folder, name, _digest(sources), _digest(identity(function), settings))
+    return DiskCache(folder, name, _digest(sources), _digest(identity(function), settings))

@@ -1,5 +1,6 @@
 """Compile a function with Numba."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,9 @@ import numba.extending
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from .cache import cache_for, identity
+from .cache import DiskCache, cache_for, identity
 from .pipelines import HelperCompiler, KernelCompiler
+from .second_process import ask_for_later_kernels
 
 Compiled = Callable[..., Any]
 
@@ -34,6 +36,15 @@ def _named_apart(function: Any) -> Any:
     return function
 
 
+def _load_or_compile(kernel: Any, signature: Any) -> Any:
+    with global_compiler_lock:
+        if signature in kernel.overloads or kernel._cache.holds(signature):
+            return type(kernel).compile(kernel, signature)
+        ask_for_later_kernels()
+        with kernel._cache.claim(signature):
+            return type(kernel).compile(kernel, signature)
+
+
 def jit(function: Any, *, parallel: bool = False, for_c: bool = False) -> Compiled:
     """Compile ``function`` on its first call: without the GIL, with IEEE arithmetic, and cached.
 
@@ -47,6 +58,8 @@ def jit(function: Any, *, parallel: bool = False, for_c: bool = False) -> Compil
         _named_apart(function)
     )
     compiled._cache = cache_for(function, name, (options, numba.config.BOUNDSCHECK))
+    if isinstance(compiled._cache, DiskCache):
+        compiled.compile = functools.partial(_load_or_compile, compiled)
     return compiled
 
 
