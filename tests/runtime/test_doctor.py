@@ -11,7 +11,7 @@ from numba.core.dispatcher import Dispatcher
 from pcl_kernels._cpu.runtime import cache
 assert pcl_kernels.cli.main(["doctor", "--compile"]) == 0
 kernels = [item for item in gc.get_objects() if isinstance(item, Dispatcher)]
-kernels = [kernel for kernel in kernels if type(kernel._cache) is cache._Cache]
+kernels = [kernel for kernel in kernels if type(kernel._cache) is cache.DiskCache]
 unused = {kernel.py_func.__qualname__ for kernel in kernels if not kernel.signatures}
 # Two are cached within their caller, and one serves only the benchmarks.
 print(len(kernels) > 50, sorted(unused - {'_link', '_number', '_let_go'}))
