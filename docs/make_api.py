@@ -14,7 +14,8 @@ from pcl_kernels._operators import FAMILIES
 PAGE = Path(__file__).with_name("api.md")
 # The modules of the sections that hold no operators.
 OTHER_SECTIONS = {
-    "Files and datasets": "io.formats io.cloud sample dataset.writer dataset.reader dataset.batches",
+    "Files": "io.reading io.writing io.cloud sample",
+    "Datasets": "dataset.writer dataset.reader dataset.batches",
     "Pictures": "plot.views",
 }
 

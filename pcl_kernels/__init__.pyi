@@ -2,7 +2,7 @@
 
 from . import compat as compat, dataset as dataset, io as io, plot as plot
 from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
-from .io import Cloud as Cloud, read as read, write as write
+from .io import Cloud as Cloud, read as read, read_chunks as read_chunks, write as write
 from .ops.geometry.dbscan import dbscan as dbscan
 from .ops.geometry.filters import (
     in_bounds as in_bounds,

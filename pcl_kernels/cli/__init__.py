@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import doctor, files, voxelize
+from . import convert, doctor, info, voxelize
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,8 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary, define in [
         ("voxelize", "voxelize scans into a dataset", voxelize.define_voxelize),
-        ("info", "describe a point-cloud file or a dataset", files.define_info),
-        ("convert", "write a point cloud in another format", files.define_convert),
+        ("info", "describe a point-cloud file or a dataset", info.define_info),
+        ("convert", "write a point cloud in another format", convert.define_convert),
         ("doctor", "check the installation, the kernel cache and the GPU", doctor.define_doctor),
         ("demo", "voxelize a few simulated scans into a dataset", voxelize.define_demo),
     ]:

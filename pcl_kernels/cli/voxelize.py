@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..dataset import DatasetReport, voxelize_dataset
+from ..dataset.layouts import LAYOUTS
 from ..ops.ragged._reduce import REDUCTIONS
 from ..ops.voxels.grid import PRESETS
 from ..sample import sample_scan
@@ -19,8 +20,8 @@ DEMO_SCANS = 4
 DEMO_PRESET = "kitti"
 PRESET_SETTINGS = ("voxel_size", "bounds", "max_points")
 PASSED_ON = (
-    "max_voxels", "reduce", "labels", "ignore_label", "point_to_voxel", "fields", "pattern", "columns",
-    "dtype", "device", "workers",
+    "max_voxels", "reduce", "labels", "ignore_label", "label_map", "point_labels", "point_to_voxel", "fields",
+    "tile_size", "layout", "pattern", "prune", "columns", "dtype", "device", "workers",
 )  # fmt: skip
 DROP_CAUSES = {
     "out_of_bounds": "outside the bounds",
@@ -39,6 +40,10 @@ def define_voxelize(parser: argparse.ArgumentParser) -> None:
         "inputs", metavar="INPUT", nargs="+", help="a point-cloud file, or a folder to search"
     )
     parser.add_argument("--out", metavar="DIR", required=True, help="the dataset's folder")
+    parser.add_argument(
+        "--layout", choices=list(LAYOUTS), help="take only this dataset's scans (default: recognised)"
+    )
+    parser.add_argument("--prune", action="store_true", help="delete the stored scans whose input is gone")
     parser.add_argument("--pattern", metavar="GLOB", help="in folders, take only files such as 'lidar/*.bin'")
     add_fields_option(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
@@ -52,6 +57,7 @@ def define_voxelize(parser: argparse.ArgumentParser) -> None:
     add("--bounds", metavar=corners, type=float, nargs=6, help="keep only the points in this box")
     add("--max-points", metavar="N", type=int, help="keep the first N points of a voxel")
     add("--max-voxels", metavar="N", type=int, help="keep the first N voxels of a scan")
+    add("--tile-size", metavar="METRES", type=float, help="stream each input into square tiles of this side")
 
     add = parser.add_argument_group("what to store").add_argument
     add("--reduce", choices=REDUCTIONS, help="one row of features a voxel, in place of its points")
@@ -60,9 +66,11 @@ def define_voxelize(parser: argparse.ArgumentParser) -> None:
         metavar="FIELD",
         nargs="?",
         const=True,
-        help="each voxel's majority of FIELD, or of .label files",
+        help="each voxel's majority of FIELD, or of the label files",
     )
     add("--ignore-label", metavar="N", type=int, help="a label that does not vote")
+    add("--label-map", metavar="FILE", help="what each label becomes before the vote, in JSON or YAML")
+    add("--point-labels", action="store_true", help="each point's label and voxel, to score predictions")
     add("--point-to-voxel", action="store_true", help="each point's voxel, to carry predictions back")
 
     add = parser.add_argument_group("where to run").add_argument
@@ -90,7 +98,7 @@ def _voxelize(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json(report)
     else:
-        _summarise(report)
+        _summarise(report, "tile" if arguments.tile_size else "scan")
     return _conclude(report)
 
 
@@ -124,23 +132,29 @@ def _demo(arguments: argparse.Namespace) -> int:
     return _conclude(report)
 
 
-def _summarise(report: DatasetReport) -> None:
+def _summarise(report: DatasetReport, item: str = "scan") -> None:
     """Print where the points went."""
     rows = {"kept": report.points}
     rows |= {f"dropped: {cause}": getattr(report.dropped, name) for name, cause in DROP_CAUSES.items()}
+    rows |= {"dropped: withheld": report.dropped.withheld} if report.dropped.withheld else {}
     total = sum(rows.values())
-    scans = counted(report.scans, "scan")
+    scans = counted(report.scans, item)
     print(f"Voxelized {scans} into {report.out_dir}: {total:,} points, {report.voxels:,} voxels")
     for label, count in rows.items():
         print(f"  {label:<28}{count:>{len(f'{total:,}')},}  {count / max(total, 1):6.1%}")
     print(printable(f"Each point has {len(report.columns)} columns: {', '.join(report.columns)}."))
     if report.unchanged:
-        print(f"{counted(report.unchanged, 'scan')} had not changed since an earlier run.")
+        print(f"{counted(report.unchanged, item)} had not changed since an earlier run.")
     if report.earlier_scans:
-        print(f"The dataset also holds {counted(report.earlier_scans, 'scan')} from earlier runs.")
-    if report.ignored:
-        files = counted(len(report.ignored), "file")
-        print(printable(f"Passed over {files}, such as {report.ignored[0]}; --pattern picks scans by name."))
+        print(f"The dataset also holds {counted(report.earlier_scans, item)} from earlier runs.")
+    for names, noun, text in [
+        (report.ignored, "file", "Passed over {}, such as {}; --pattern picks scans by name."),
+        (report.unlabelled, "scan", "Left out {} whose sequence has no labels, such as {}."),
+        (report.missing, "scan", "Kept {} whose input is gone, such as {}; --prune deletes them."),
+        (report.removed, "scan", "Removed {} whose input is renamed or gone, such as {}."),
+    ]:
+        if names:
+            print(printable(text.format(counted(len(names), noun), names[0])))
 
 
 def _conclude(report: DatasetReport) -> int:

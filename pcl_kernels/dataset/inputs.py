@@ -1,48 +1,69 @@
-"""Find the scans under the given files and folders, and name each one."""
+"""Choose the scans among the given files and folders, and name each one."""
 
 import collections
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import _checks as checks
 from ..io.formats import MODULES
-from .manifest import Scan
-from .storage import is_stored_scan
+from ..io.options import Options
+from .kinds import kinds_of, several_kinds, the_one_kind
+from .layouts import LAYOUTS, PLAIN, Layout, layout_of
+from .manifest import Manifest, root_id
+from .settings import Settings
+from .walk import walk
 
 AnyPath = str | os.PathLike[str]
 
-# Datasets keep their poses, calibration, boxes and notes in files of these formats too.
-TEXT_SUFFIXES = {".txt", ".csv"}
-GENERAL_SUFFIXES = {*TEXT_SUFFIXES, ".npy", ".npz", ".feather", ".parquet"}
-MATRIX_BYTES = 256  # a 4 x 4 array of float64 in a .npy file
-
 
 class Inputs(NamedTuple):
-    scans: list[Scan]  # in order, named by their paths below the deepest folder that holds every input
-    ignored: list[str]  # files that were taken for something other than scans
+    """Each is named by its path below `root`."""
+
+    root: Path
+    scans: list[str]  # in order
+    ignored: list[str]  # files that are not scans
+    unlabelled: list[str]  # scans of sequences that have no labels
+    gaps: dict[str, str]  # folders that could not be searched, and why
 
 
-def find_inputs(inputs: AnyPath | Iterable[AnyPath], pattern: str | None, known: set[str]) -> Inputs:
-    """A file that the dataset already has among its `known` origins is never ignored."""
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    if not isinstance(given, Iterable):
-        raise TypeError(f"inputs must be a path or a list of paths, got {inputs!r}")
+def find_inputs(
+    inputs: AnyPath | Iterable[AnyPath],
+    pattern: str | None,
+    layout: str | None,
+    options: Options,
+    settings: Settings,
+    earlier: Manifest | None,
+) -> Inputs:
+    paths = _check_inputs(inputs)
     if pattern is not None and not (isinstance(pattern, str) and pattern.strip(".")):
         raise ValueError(f"pattern must be a glob such as '*.bin' or 'lidar/*', got {pattern!r}")
-    paths = [absolute_path(path, "inputs") for path in given]
-    if not paths:
-        raise ValueError("inputs is empty; give at least one file or folder")
-    found: set[Path] = set()
-    chosen: set[Path] = set()
-    for path in paths:
-        files = _files_of(path, pattern)
-        found.update(files)
-        chosen.update(files if pattern else _without_side_files(files))
-    chosen.update(file for file in found if str(file) in known)
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    scans = (Scan(file.relative_to(root).as_posix(), str(file)) for file in chosen)
-    return Inputs(sorted(scans, key=lambda scan: scan.source), sorted(map(str, found - chosen)))
+    named_layout = None if layout is None else LAYOUTS[checks.choice("layout", layout, tuple(LAYOUTS))]
+    folders = [path for path in paths if path.is_dir()]
+    common = Path(os.path.commonpath([path if path in folders else path.parent for path in paths]))
+    root = next(
+        (each for each in (common, *common.parents) if earlier and root_id(each) == earlier.root), common
+    )
+
+    gaps: dict[Path, str] = {}
+    found = sorted({file for folder in folders for file in _files_in(folder, pattern, gaps)}, key=str)
+    known = {root / scan.origin for scan in (*earlier.scans, *earlier.pending)} if earlier else set()
+    if named_layout:
+        chosen = _scans_of(named_layout, found) if found else []
+    else:
+        chosen = found if pattern else _recognise(found, known, options, settings)
+    scans = {*chosen, *(path for path in paths if path not in folders)}
+    unlabelled = _without_labels(scans, settings.get("labels"))
+
+    def names(files: Iterable[Path]) -> list[str]:
+        return sorted(map(name, files))
+
+    def name(file: Path) -> str:
+        return "/".join(file.parts[len(root.parts) :])
+
+    named_gaps = {name(path): reason for path, reason in gaps.items()}
+    return Inputs(root, names(scans - unlabelled), names(set(found) - scans), names(unlabelled), named_gaps)
 
 
 def absolute_path(path: AnyPath, argument: str) -> Path:
@@ -54,56 +75,63 @@ def absolute_path(path: AnyPath, argument: str) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _files_of(path: Path, pattern: str | None) -> list[Path]:
-    if not os.path.lexists(path):
-        raise FileNotFoundError(f"input {path} does not exist")
-    if not path.is_dir():
-        return [path]
-    files = [file for file in _walk(path, frozenset()) if not pattern or file.match(pattern)]
+def _check_inputs(inputs: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    if not isinstance(given, Iterable):
+        raise TypeError(f"inputs must be a path or a list of paths, got {inputs!r}")
+    paths = [absolute_path(path, "inputs") for path in given]
+    if not paths:
+        raise ValueError("inputs is empty; give at least one file or folder")
+    for path in paths:
+        if not os.path.lexists(path):
+            raise FileNotFoundError(f"input {path} does not exist")
+    return paths
+
+
+def _files_in(folder: Path, pattern: str | None, gaps: dict[Path, str]) -> list[Path]:
+    files = [file for file in walk(folder, gaps) if not pattern or file.match(pattern)]
     if not files:
         matching = f" that match {pattern}" if pattern else ""
-        raise ValueError(f"input folder {path} holds no {', '.join(MODULES)} files{matching}")
+        raise ValueError(f"input folder {folder} holds no {', '.join(MODULES)} files{matching}")
     return files
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """Follow links to folders, except back up the way we came."""
-    real_folder = folder.resolve()
-    if real_folder in ancestors:
-        return
-    for entry in list(os.scandir(folder)):
-        path = folder / entry.name
-        if entry.name.startswith("."):
-            continue
-        # An entry knows its kind with no system call, but raises on a link to itself.
-        if path.is_dir() if entry.is_symlink() else entry.is_dir():
-            yield from _walk(path, ancestors | {real_folder})
-        elif path.suffix.lower() in MODULES and not is_stored_scan(path):
-            yield path
+def _scans_of(layout: Layout, files: list[Path]) -> list[Path]:
+    if scans := list(filter(layout.is_scan, files)):
+        return scans
+    raise ValueError(f"no input lies where {layout.title} keeps its scans; check layout (--layout)")
 
 
-def _without_side_files(files: list[Path]) -> list[Path]:
-    """Files of one suffix in one folder share a verdict, so that a damaged scan is not passed over."""
-    groups = collections.defaultdict(list)
+def _recognise(files: list[Path], known: set[Path], options: Options, settings: Settings) -> list[Path]:
+    """The scans of the one layout that explains the files, or else of the one kind of cloud among them."""
+    by_layout = collections.defaultdict(list)
     for file in files:
-        groups[file.parent, file.suffix.lower()].append(file)
-    if len({suffix for _, suffix in groups}) == 1:
-        return files
-    scan_folders = {folder for folder, suffix in groups if suffix not in GENERAL_SUFFIXES}
+        by_layout[layout_of(file)].append(file)
+    others = by_layout.pop(PLAIN, [])
+    if not by_layout:
+        return the_one_kind(kinds_of(files, options, settings.get("fields")), known) if files else []
+    if settled := [scans for scans in by_layout.values() if not known.isdisjoint(scans)]:
+        return [*(scan for scans in settled for scan in scans), *known.intersection(others)]
+    kinds = {f"{layout.title}'s scans": scans for layout, scans in by_layout.items()}
+    for layout, scans in by_layout.items():
+        suffix = scans[0].suffix
+        if strays := [file for file in others if file.suffix == suffix and not layout.is_side_file(file)]:
+            kinds[f"other {suffix} files"] = strays
+    if len(kinds) > 1:
+        raise several_kinds(kinds, ", or name a layout (--layout)")
+    return next(iter(kinds.values()))
 
-    def are_scans(folder: Path, suffix: str) -> bool:
-        if suffix not in GENERAL_SUFFIXES:
-            return True
-        return (not scan_folders or folder in scan_folders) and any(
-            map(_could_be_a_scan, groups[folder, suffix])
-        )
 
-    return [file for key, group in groups.items() if are_scans(*key) for file in group] or files
-
-
-def _could_be_a_scan(file: Path) -> bool:
-    if file.suffix.lower() not in TEXT_SUFFIXES:
-        return not file.exists() or file.stat().st_size > MATRIX_BYTES
-    from ..io.text.layout import looks_like_points
-
-    return looks_like_points(file)
+def _without_labels(scans: set[Path], labels: str | None) -> set[Path]:
+    """If none has a label file, all are tried, since the labels may be among their fields."""
+    sequences = collections.defaultdict(list)
+    for scan in scans if labels else ():
+        if (layout := layout_of(scan)) is not PLAIN:
+            sequences[layout, layout.sequence(scan)].append(scan)
+    unlabelled = {
+        scan
+        for (layout, _), members in sequences.items()
+        if not any(layout.label_file(member, labels or "") for member in members)
+        for scan in members
+    }
+    return set() if len(unlabelled) == sum(map(len, sequences.values())) else unlabelled

@@ -1,8 +1,11 @@
 """`manifest.json`: what a dataset holds and how it was made. docs/datasets.md describes the format."""
 
+import collections
+import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +19,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Scan:
-    """An input file: its name in the dataset, and the absolute path that it is read from."""
+    """An item's name, and that of the input which it comes from. They differ only for a tile."""
 
     source: str
     origin: str
@@ -38,6 +41,7 @@ class StoredScan(Scan):
     stamp: str | None = None
     size: int | None = None
     checksum: str | None = None
+    crs: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,13 @@ class Manifest:
     scans: list[StoredScan] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
     pending: list[PendingScan] = field(default_factory=list)
+    root: str | None = None  # the `root_id` of the folder that the inputs are named from
 
     @property
-    def inputs(self) -> list[Scan]:
-        return [*self.scans, *self.pending, *self.failed]
+    def crs(self) -> str | None:
+        """That of every scan, if they have the same."""
+        systems = {scan.crs for scan in self.scans if scan.points}
+        return systems.pop() if len(systems) == 1 else None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -77,27 +84,65 @@ class Manifest:
                     f"{folder} has format version {stored['version']}, and this pcl-kernels reads up to "
                     f"version {VERSION}; upgrade pcl-kernels"
                 )
-            return cls(
+            shared = {"dtype": stored["dtype"], "crs": stored.get("crs")}
+            manifest = cls(
                 dict(stored["settings"]),
                 tuple(stored["columns"]),
                 stored["dtype"],
-                [_stored_scan({"dtype": stored["dtype"], **entry}) for entry in stored["scans"]],
+                [_stored_scan(shared | entry) for entry in stored["scans"]],
                 [_record(Failure, entry) for entry in stored["failed"]],
                 [_record(PendingScan, entry) for entry in stored["pending"]],
+                stored.get("root"),
             )
-        except (KeyError, TypeError) as error:
+            return manifest._without_absolute_origins()
+        except (AttributeError, IndexError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged: {error!r}") from None
 
+    def _without_absolute_origins(self) -> Self:
+        """A manifest with no `root` holds the path that each input was read from."""
+        known = [*self.scans, *self.pending, *self.failed]
+        if self.root or not known or known[0].origin == known[0].source:
+            return self
+        root = Path(known[0].origin).parents[known[0].source.count("/")]
+        return replace(
+            self,
+            scans=[replace(scan, origin=scan.source) for scan in self.scans],
+            failed=[without_paths(replace(scan, origin=scan.source), root) for scan in self.failed],
+            pending=[replace(scan, origin=scan.source) for scan in self.pending],
+            root=root_id(root),
+        )
+
     def save(self, folder: Path) -> None:
-        lists: dict[str, Sequence[Scan]] = {
-            "scans": self.scans,
-            "failed": self.failed,
-            "pending": self.pending,
-        }
-        stored = {"format": FORMAT, "version": VERSION, **vars(self)}
-        stored |= {name: sorted(scans, key=lambda scan: scan.source) for name, scans in lists.items()}
+        crs = self.crs
+        stored = {"format": FORMAT, "version": VERSION, **vars(self), "crs": crs}
+        for name in ("scans", "failed", "pending"):
+            entries = (dict(vars(scan)) for scan in getattr(self, name))
+            stored[name] = sorted(entries, key=lambda entry: entry["source"])
+        for entry in stored["scans"]:
+            if entry["crs"] == crs:  # a WKT can be longer than all the rest of an entry
+                del entry["crs"]
         with atomic_write(folder / MANIFEST, sync=True) as file:
             file.write(json.dumps(stored, default=vars).encode() + b"\n")
+
+
+def root_id(root: Path) -> str:
+    """By which a later run knows the folder, though the manifest does not give its path away."""
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def without_paths(failure: Failure, root: Path) -> Failure:
+    """With the paths in its message relative to `root`."""
+    error = failure.error
+    for depth, folder in enumerate([root, *root.parents][:-1]):
+        error = re.sub(rf"(?<![\w./]){re.escape(f'{folder}{os.sep}')}", "../" * depth, error)
+    return replace(failure, error=error)
+
+
+def by_input(scans: list[StoredScan]) -> dict[str, list[StoredScan]]:
+    found = collections.defaultdict(list)
+    for scan in scans:
+        found[scan.origin].append(scan)
+    return dict(found)
 
 
 def _record(kind: Any, entry: dict[str, Any]) -> Any:
@@ -106,5 +151,4 @@ def _record(kind: Any, entry: dict[str, Any]) -> Any:
 
 
 def _stored_scan(entry: dict[str, Any]) -> StoredScan:
-    dropped = Dropped(*(entry["dropped"][name] for name in Dropped.__dataclass_fields__))
-    return _record(StoredScan, {**entry, "dropped": dropped})
+    return _record(StoredScan, {**entry, "dropped": _record(Dropped, entry["dropped"])})

@@ -1,15 +1,17 @@
 """Read a voxelized dataset."""
 
+import copy
+import fnmatch
 import operator
-from collections.abc import Iterator
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
 from ..ops.ragged.rows import pad
 from .inputs import AnyPath, absolute_path
 from .manifest import Manifest
-from .storage import MANIFEST, load_arrays
+from .storage import MANIFEST, another_file, load_arrays
 
 
 class VoxelDataset:
@@ -17,13 +19,15 @@ class VoxelDataset:
 
     Item ``i`` is read when asked for, and is a dict:
 
-    - ``source``: the scan's path, relative to the inputs' folder;
+    - ``source``: the scan's path, relative to the inputs' folder, and for a tile ``/X_Y``;
     - ``coords``: (V, 3) int32, each voxel's x, y and z cell;
     - ``counts``: (V,) int32, the points stored, or reduced, in each voxel;
-    - ``points``: (V, max_points, F), zero-padded. Without ``max_points``, as wide as the fullest voxel;
+    - ``points``: (V, max_points, F), zero-padded; or without ``max_points`` (counts.sum(), F);
     - ``features``: (V, F), in place of ``points`` if the dataset was made with ``reduce``;
     - ``labels``: (V,) int64, if it was made with ``labels``;
-    - ``point_to_voxel``: (N,) int32, each input point's voxel or -1, if it was made with ``point_to_voxel``.
+    - ``point_to_voxel``: (N,) int32, each input point's voxel or -1, if it was made with ``point_to_voxel``;
+    - ``point_labels``: (N,) int64, if it was made with ``point_labels``;
+    - ``point_rows``: (N,) int64, each point's row in its input, for a tile with ``point_to_voxel``.
 
     It pickles, and works in a PyTorch ``DataLoader`` with ``collate_fn=collate``.
 
@@ -31,15 +35,19 @@ class VoxelDataset:
     ----------
     out_dir : path
         The dataset's folder.
-    padded : bool
-        If false, ``points`` is as stored: (counts.sum(), F), voxel after voxel. That suits a dataset with no
-        ``max_points``, where one crowded voxel can make a padded scan hundreds of times larger.
+    padded : bool, optional
+        If false, ``points`` is as stored, voxel after voxel. The default is to pad only if the dataset has a
+        ``max_points``: without one, a crowded voxel can make a padded scan a thousand times larger.
 
     Attributes
     ----------
     settings : dict
-        The ``voxel_size``, ``bounds``, ``max_points`` and ``max_voxels`` that it was made with, and any
-        of ``reduce``, ``labels``, ``ignore_label``, ``point_to_voxel`` and ``fields`` that were given.
+        The ``voxel_size``, ``bounds``, ``max_points`` and ``max_voxels`` that it was made with, and the
+        other arguments that were given and decide its contents.
+    sources : tuple of str
+        Each item's ``source``.
+    crs : str or None
+        The scans' coordinate system, if all have the same.
     columns : tuple of str
         The names of the F columns.
     failed : tuple of Failure
@@ -64,8 +72,7 @@ class VoxelDataset:
     ('street.bin', (5, 4))
     """
 
-    def __init__(self, out_dir: AnyPath, *, padded: bool = True) -> None:
-        self._padded = padded
+    def __init__(self, out_dir: AnyPath, *, padded: bool | None = None) -> None:
         self._folder = absolute_path(out_dir, "out_dir")
         if not (self._folder / MANIFEST).exists():
             raise FileNotFoundError(f"{self._folder} is not a dataset: it has no {MANIFEST}")
@@ -76,6 +83,9 @@ class VoxelDataset:
                 "command will finish it"
             )
         self._scans = manifest.scans
+        self._padded = bool(manifest.settings.get("max_points")) if padded is None else padded
+        self.sources = tuple(scan.source for scan in manifest.scans)
+        self.crs = manifest.crs
         self.settings = manifest.settings
         self.columns = manifest.columns
         self._dtype = manifest.dtype
@@ -92,10 +102,11 @@ class VoxelDataset:
         if not path.exists():
             raise FileNotFoundError(f"{path} is missing from the dataset; voxelize its scan again")
         values = "features" if self.settings.get("reduce") else "points"
-        extras = [name for name in ("labels", "point_to_voxel") if self.settings.get(name)]
-        arrays = load_arrays(path, ["coords", "counts", values, *extras])
+        extras = [name for name in ("labels", "point_to_voxel", "point_labels") if self.settings.get(name)]
+        extras += ["point_rows"] * ("point_to_voxel" in extras and bool(self.settings.get("tile_size")))
+        arrays = load_arrays(path, ["coords", "counts", values, *extras], scan.checksum)
         if (len(arrays["coords"]), arrays["counts"].sum()) != (scan.voxels, scan.points):
-            raise ValueError(f"{path} is not the file that {MANIFEST} describes; voxelize its scan again")
+            raise another_file(path)
         # A scan with no points may have been stored before the columns were known.
         rows = arrays[values] if scan.points else np.empty((0, len(self.columns)))
         rows = rows.astype(self._dtype, copy=False)
@@ -103,6 +114,58 @@ class VoxelDataset:
             splits = np.cumulative_sum(arrays["counts"], dtype=np.int64, include_initial=True)
             rows = pad(rows, splits, width=self.settings.get("max_points")).values
         return {"source": scan.source, **arrays, values: rows}
+
+    def subset(self, which: str | slice | Iterable[str | SupportsIndex] | Callable[[str], bool]) -> Self:
+        """Some of the items, as a dataset. No file is read.
+
+        Parameters
+        ----------
+        which : str, slice, iterable or function
+            A source, a folder of them or a glob such as ``"*/08/*"``; several of those, or indices, in the
+            order wanted; a mask; or a function that is given each source.
+
+        Raises
+        ------
+        ValueError
+            If a name matches no source.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import pcl_kernels as pk
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for name in ("train_0", "train_1", "val_0"):
+        ...         pk.write(f"{folder}/{name}.ply", pk.Cloud([[1.0, 2.0, 3.0]]))
+        ...     report = pk.voxelize_dataset(folder, f"{folder}/out", voxel_size=1)
+        ...     pk.VoxelDataset(report.out_dir).subset("val*").sources
+        ('val_0.ply',)
+        """
+        subset = copy.copy(self)
+        subset._scans = [self._scans[place] for place in self._places(which)]
+        subset.sources = tuple(scan.source for scan in subset._scans)
+        return subset
+
+    def _places(self, which: Any) -> list[int]:
+        if callable(which):
+            return [place for place, source in enumerate(self.sources) if which(source)]
+        if isinstance(which, slice):
+            return list(range(len(self))[which])
+        keys = [which] if isinstance(which, str) else list(which)
+        if not keys or not all(isinstance(key, str) for key in keys):
+            return np.arange(len(self))[np.asarray(keys) if keys else []].tolist()
+        exact = {source: place for place, source in enumerate(self.sources)}
+        found = ([exact[key]] if key in exact else self._matching(key) for key in keys)
+        return list(dict.fromkeys(place for places in found for place in places))
+
+    def _matching(self, glob: str) -> list[int]:
+        places = [
+            place
+            for place, source in enumerate(self.sources)
+            if source.startswith(f"{glob.rstrip('/')}/") or fnmatch.fnmatchcase(source, glob)
+        ]
+        if not places:
+            raise ValueError(f"{glob!r} matches none of the sources, such as {list(self.sources[:2])}")
+        return places
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (self[index] for index in range(len(self)))

@@ -1,23 +1,33 @@
 """Which scans an earlier run, finished or not, has already stored."""
 
+import collections
 from pathlib import Path
 
-from .job import describe
-from .manifest import Manifest, PendingScan, StoredScan
-from .storage import MANIFEST, checksum_of, load_arrays, scan_file
+import numpy as np
+
+from ..io.chunking import Chunking
+from ..io.columns import as_cloud
+from ..io.reading import contents_of
+from .job import Job, describe
+from .layouts import layout_of
+from .manifest import Manifest, PendingScan, StoredScan, by_input
+from .storage import MANIFEST, TILES, checksum_of, load_arrays, scan_file, tile_sources
 
 
-def already_stored(folder: Path, earlier: Manifest, scans: list[PendingScan]) -> list[StoredScan]:
-    """Those of `scans` whose input is as it was, and whose file is whole."""
-    wanted = {(scan.source, scan.origin, scan.stamp) for scan in scans}
-    listed_at = (folder / MANIFEST).stat().st_mtime_ns
-    stored = [
-        scan
-        for scan in earlier.scans
-        if (scan.source, scan.origin, scan.stamp) in wanted and _is_intact(folder, scan, listed_at)
-    ]
-    stopped = (scan for scan in earlier.pending if (scan.source, scan.origin, scan.stamp) in wanted)
-    return stored + [found for scan in stopped if (found := _recover(folder, scan))]
+def already_stored(job: Job, earlier: Manifest, scans: list[PendingScan]) -> list[StoredScan]:
+    """The items of those `scans` whose input is as it was, and whose files are whole."""
+    wanted = {(scan.origin, scan.stamp) for scan in scans}
+    listed_at = (job.folder / MANIFEST).stat().st_mtime_ns
+    stored = {
+        name: items
+        for name, items in by_input(earlier.scans).items()
+        if all((name, item.stamp) in wanted and _is_intact(job.folder, item, listed_at) for item in items)
+    }
+    for scan in earlier.pending:
+        if (scan.origin, scan.stamp) in wanted and (items := _recover(job, scan)):
+            stored[scan.origin] = items
+    misread = _read_with_other_columns(job, stored)
+    return [item for name, items in stored.items() if name not in misread for item in items]
 
 
 def _is_intact(folder: Path, scan: StoredScan, listed_at: int) -> bool:
@@ -33,13 +43,42 @@ def _is_intact(folder: Path, scan: StoredScan, listed_at: int) -> bool:
         return False
 
 
-def _recover(folder: Path, scan: PendingScan) -> StoredScan | None:
+def _recover(job: Job, scan: PendingScan) -> list[StoredScan]:
     """A file appears whole, so one that is new since the run began is that run's result."""
-    path = folder / scan_file(scan.source)
-    checksum = checksum_of(path)
-    if not checksum or checksum == scan.replaces:
-        return None
+    path = job.folder / scan_file(scan.source)
+    if checksum_of(path) in (None, "", scan.replaces):
+        return []
     try:
-        return describe(scan, load_arrays(path), path.stat().st_size, checksum)
-    except (KeyError, TypeError, ValueError):
-        return None
+        is_tiled = "tile_size" in job.settings
+        sources = tile_sources(scan.source, load_arrays(path)[TILES].tolist()) if is_tiled else [scan.source]
+        paths = {source: job.folder / scan_file(source) for source in sources}
+        return [
+            describe(source, scan, load_arrays(path), path.stat().st_size, checksum_of(path) or "")
+            for source, path in paths.items()
+        ]
+    except (KeyError, OSError, TypeError, ValueError):
+        return []
+
+
+def _read_with_other_columns(job: Job, stored: dict[str, list[StoredScan]]) -> set[str]:
+    """The `.bin` files that would now be cut into other rows. One is tried for each width of row."""
+    by_row_bytes = collections.defaultdict(list)
+    for name, items in stored.items():
+        rows = sum(item.points + sum(vars(item.dropped).values()) for item in items)
+        if rows and name.lower().endswith(".bin"):
+            by_row_bytes[int((items[0].stamp or "0").split()[0]) // rows].append(name)
+    return {
+        name
+        for size, names in by_row_bytes.items()
+        if not _has_rows_of(job, names[0], size)
+        for name in names
+    }
+
+
+def _has_rows_of(job: Job, name: str, size: int) -> bool:
+    path = job.root / name
+    try:
+        cloud = as_cloud(next(contents_of(path, layout_of(path).options(job.options, ()), Chunking(1))))
+    except (OSError, ValueError):
+        return job.options.columns is None  # nothing then contradicts the count that it was read with
+    return (3 + len(cloud.fields)) * np.dtype(job.options.dtype or np.float32).itemsize == size

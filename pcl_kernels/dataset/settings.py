@@ -10,11 +10,13 @@ from ..io.labels import FIELDS as LABEL_FIELDS
 from ..io.names import AXES
 from ..ops.ragged._reduce import REDUCTIONS
 from ..ops.voxels._cells import corners_of, count_cells, pack_cells, sizes_of
+from .label_map import check_label_map
 
 Settings = dict[str, Any]
 
 
 def check_settings(
+    *,
     voxel_size: Any,
     bounds: Any,
     max_points: int | None,
@@ -22,8 +24,11 @@ def check_settings(
     reduce: str | None,
     labels: str | bool | None,
     ignore_label: int | None,
+    label_map: Any,
+    point_labels: bool,
     point_to_voxel: bool,
     fields: Iterable[str] | None,
+    tile_size: float | None,
 ) -> Settings:
     """As the manifest holds them, so that equal settings compare equal however they were spelled."""
     sizes, box = sizes_of(voxel_size), None if bounds is None else corners_of(bounds)
@@ -33,13 +38,22 @@ def check_settings(
         raise TypeError(
             f"labels must be the name of a field, or True for {LABEL_FIELDS[0]!r}, not {labels!r}"
         )
-    if ignore_label is not None and not labels:
-        raise ValueError("ignore_label needs labels (--labels), the name of the field that holds them")
+    about_labels = {
+        "ignore_label": ignore_label,
+        "label_map": label_map,
+        "point_labels": point_labels or None,
+    }
+    for name, value in about_labels.items():
+        if value is not None and not labels:
+            raise ValueError(f"{name} needs labels (--labels), the name of the field that holds them")
     optional = {
         "reduce": None if reduce is None else checks.choice("reduce", reduce, REDUCTIONS),
         "labels": LABEL_FIELDS[0] if labels is True else labels or None,
         "ignore_label": None if ignore_label is None else _check_label(ignore_label),
-        "point_to_voxel": True if point_to_voxel else None,
+        "point_to_voxel": True if point_to_voxel or point_labels else None,
+        "label_map": None if label_map is None else check_label_map(label_map),
+        "point_labels": True if point_labels else None,
+        "tile_size": None if tile_size is None else _check_tile_size(tile_size, sizes),
         "fields": None if fields is None else _check_fields(fields),
     }
     return {
@@ -49,6 +63,13 @@ def check_settings(
         "max_voxels": None if max_voxels is None else checks.integer("max_voxels", max_voxels),
         **{name: value for name, value in optional.items() if value is not None},
     }
+
+
+def _check_tile_size(size: Any, voxel_size: tuple[float, ...]) -> float:
+    (side,) = checks.numbers("tile_size", size, (1,), "a number")
+    if side < max(voxel_size[:2]):
+        raise ValueError(f"tile_size must be at least a voxel's side, {max(voxel_size[:2])}, not {size!r}")
+    return float(side)
 
 
 def _check_label(label: Any) -> int:

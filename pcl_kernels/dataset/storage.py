@@ -1,8 +1,11 @@
 """The files of a dataset."""
 
+import contextlib
+import hashlib
 import io
+import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,18 +19,29 @@ from ..io.formats import MODULES
 MANIFEST = "manifest.json"
 LOCK = ".pcl-kernels-lock"
 SCANS = "scans"
+TILES = "tiles"  # the array that stands in a tiled input's own file
+MAX_NAME_BYTES = 255
 
 Arrays = dict[str, HostArray]
 
 
 def scan_file(source: str) -> str:
     """Where a scan is stored, relative to the dataset. The source's suffix stays, to keep names distinct."""
-    return f"{SCANS}/{source}.npz"
+    folder, slash, name = source.rpartition("/")
+    if len(os.fsencode(name)) > MAX_NAME_BYTES - len(".npz"):
+        name = f"{name[:40]}~{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}{Path(name).suffix[:16]}"
+    return f"{SCANS}/{folder}{slash}{name}.npz"
+
+
+def tile_sources(source: str, places: Iterable[Sequence[int]]) -> list[str]:
+    return [f"{source}/{x}_{y}" for x, y in places]
 
 
 def is_stored_scan(path: Path) -> bool:
     """Whether a file is some dataset's output, and so no input, wherever that dataset lies."""
-    if path.suffix != ".npz" or Path(path.stem).suffix.lower() not in MODULES:
+    if path.suffix != ".npz" or MODULES.keys().isdisjoint(
+        name.suffix.lower() for name in (Path(path.stem), path.parent)
+    ):
         return False
     return any(folder.name == SCANS and folder.with_name(MANIFEST).exists() for folder in path.parents)
 
@@ -56,7 +70,7 @@ def checksum_of(path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
             return _checksum(archive)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except Exception:
         return ""
@@ -66,18 +80,27 @@ def _checksum(archive: zipfile.ZipFile) -> str:
     return "".join(f"{member.CRC:08x}" for member in archive.infolist())
 
 
-def load_arrays(path: Path, names: Iterable[str] | None = None) -> Arrays:
-    """Read a stored scan. The archive's checksums catch a changed byte."""
+def load_arrays(path: Path, names: Iterable[str] | None = None, checksum: str | None = None) -> Arrays:
+    """Read a stored scan. The archive's CRCs catch a changed byte, and `checksum` another scan's file."""
     with path.open("rb") as file:
         try:
             with np.load(file) as archive:
-                return {name: archive[name] for name in names or archive}
+                is_expected = checksum in (None, _checksum(archive.zip))
+                arrays = {name: archive[name] for name in names or archive} if is_expected else None
         except Exception as error:  # zipfile and NumPy raise a dozen types, by where the damage lies
             raise ValueError(f"{path} is damaged ({error}); delete it and voxelize its scan again") from error
+    if arrays is None:
+        raise another_file(path)
+    return arrays
+
+
+def another_file(path: Path) -> ValueError:
+    return ValueError(f"{path} is not the file that {MANIFEST} describes; voxelize its scan again")
 
 
 def remove_partial_files(folder: Path, sources: Iterable[str]) -> None:
     """Clear what killed writers left."""
     for parent in {".", *(scan_file(source).rpartition("/")[0] for source in sources)}:
-        for path in (folder / parent).glob(f"*{PARTIAL_SUFFIX}"):
-            path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # a name that no folder can have
+            for path in (folder / parent).glob(f"*{PARTIAL_SUFFIX}"):
+                path.unlink(missing_ok=True)

@@ -1,9 +1,9 @@
 """Voxelize many scans into a dataset."""
 
 import contextlib
+import functools
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,20 @@ from typing import Any
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _checks as checks
+from .._progress import counting, counting_points
+from ..io.chunking import Chunking
 from ..io.options import Options
 from ..ops.voxels.voxelize import Dropped
+from .executors import DIED, Runner
+from .finish import carry_out
 from .inputs import AnyPath, absolute_path, find_inputs
-from .job import Job
-from .manifest import Failure, Manifest, StoredScan
+from .job import Job, Result
+from .loading import Loaded
+from .lock import sole_writer
+from .manifest import Failure, Manifest
 from .plan import Plan, plan_run
 from .settings import check_settings
-from .storage import LOCK, MANIFEST, remove_partial_files, scan_file
+from .storage import MANIFEST
 
 MAX_GPU_WORKERS = 8  # each has a stream, so one's reading and writing overlap the others' kernels
 
@@ -34,7 +40,7 @@ class DatasetReport:
     columns : tuple of str
         The columns that the scans were read with.
     scans, voxels, points : int
-        How many of each the dataset holds from these inputs.
+        How many of each the dataset holds from these inputs. Each tile counts as a scan.
     dropped : Dropped
         The other points of those scans, by cause.
     failed : tuple of Failure
@@ -44,7 +50,13 @@ class DatasetReport:
     unchanged : int
         How many of `scans` an earlier call had stored, and so needed no work.
     ignored : tuple of str
-        The files that were taken for poses, calibration or notes. `pattern` overrides that.
+        The files that are not scans: a known layout's side files, and notes. `pattern` overrides that.
+    unlabelled : tuple of str
+        The scans that were left out because their sequence has no labels.
+    missing : tuple of str
+        The sources of the scans that the dataset keeps though their input is gone.
+    removed : tuple of str
+        Those that left the dataset, because their input has a new name, or by `prune`.
     """
 
     out_dir: Path
@@ -57,6 +69,9 @@ class DatasetReport:
     earlier_scans: int
     unchanged: int
     ignored: tuple[str, ...]
+    unlabelled: tuple[str, ...]
+    missing: tuple[str, ...]
+    removed: tuple[str, ...]
 
 
 def voxelize_dataset(
@@ -70,9 +85,14 @@ def voxelize_dataset(
     reduce: str | None = None,
     labels: str | bool | None = None,
     ignore_label: int | None = None,
+    label_map: Mapping[int, int] | AnyPath | None = None,
+    point_labels: bool = False,
     point_to_voxel: bool = False,
     fields: Sequence[str] | None = None,
+    tile_size: float | None = None,
+    layout: str | None = None,
     pattern: str | None = None,
+    prune: bool = False,
     columns: int | Sequence[str] | None = None,
     dtype: DTypeLike | None = None,
     device: str = "cpu",
@@ -98,15 +118,26 @@ def voxelize_dataset(
         whatever `max_points` says.
     labels : str or True, optional
         The field whose majority becomes each voxel's label; it is then not among the columns. True means
-        ``"label"``. That and ``"instance"`` come from a SemanticKITTI ``.label`` file if need be.
+        ``"label"``, which a known layout takes from its own label files.
     ignore_label : int, optional
         A label that does not vote. A voxel gets it only if it has no other.
+    label_map : dict or path, optional
+        What each label becomes, before the vote and `ignore_label`. A JSON or YAML file holds the map
+        itself, or SemanticKITTI's ``learning_map``. A scan with any other label fails.
+    point_labels : bool
+        Also store each point's label, to score predictions with. It implies `point_to_voxel`.
     point_to_voxel : bool
         Also store each point's voxel, to carry predictions back.
     fields : sequence of str, optional
         The fields to keep after x, y and z. All by default.
+    tile_size : float, optional
+        Stream each input, and store it as square tiles of about this side, each an item of its own.
+    layout : {"kitti", "semantickitti", "nuscenes", "argoverse2", "pointcept"}, optional
+        Take only this dataset's scans. By default a layout is recognised by its folders.
     pattern : str, optional
         Take only the files in folders whose paths end like this glob, such as ``"lidar/*.feather"``.
+    prune : bool
+        Delete the stored scans whose input is gone.
     columns, dtype
         As for `read`.
     device : str
@@ -126,9 +157,9 @@ def voxelize_dataset(
     Raises
     ------
     ValueError, TypeError, OSError
-        Before anything is written: for a bad argument, a missing input, no readable scan, a folder made
-        with other settings or that another process is writing, or a file in the way. Later, `OSError` if a
-        write fails; the same call then finishes the dataset.
+        Before anything is written: for a bad argument, a missing input, no readable scan, several kinds of
+        cloud, a folder made with other settings or that another process is writing, or a file in the way.
+        Later, `OSError` if a write fails; the same call then finishes the dataset.
 
     Examples
     --------
@@ -140,44 +171,78 @@ def voxelize_dataset(
     >>> report.scans, report.failed
     (1, ())
     """
-    from . import executors
-
     settings = check_settings(
-        voxel_size, bounds, max_points, max_voxels, reduce, labels, ignore_label, point_to_voxel, fields
+        voxel_size=voxel_size,
+        bounds=bounds,
+        max_points=max_points,
+        max_voxels=max_voxels,
+        reduce=reduce,
+        labels=labels,
+        ignore_label=ignore_label,
+        label_map=label_map,
+        point_labels=point_labels,
+        point_to_voxel=point_to_voxel,
+        fields=fields,
+        tile_size=tile_size,
     )
-    job = Job(absolute_path(out_dir, "out_dir"), settings, Options.check(columns, dtype), _gpu_named(device))
-    executor, workers = executors.check_executor(executor), _check_workers(workers, job.gpu)
-    is_new = not (job.folder / MANIFEST).exists()
-    known = [] if is_new else Manifest.load(job.folder).inputs  # also refuses a folder that is not ours
-    found = find_inputs(inputs, pattern, {scan.origin for scan in known})
+    folder, options, gpu = (
+        absolute_path(out_dir, "out_dir"),
+        Options.check(columns, dtype),
+        _gpu_named(device),
+    )
+    runner = Runner(executor, _check_workers(workers, gpu))
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
 
     with contextlib.ExitStack() as stack:
-        if not is_new:
-            stack.enter_context(_sole_writer(job.folder))
-        plan = plan_run(job, found.scans)
-        pending = plan.manifest.pending
-        if pending and executor is None:
-            executors.compile_kernels(plan.job, plan.manifest)
-        if is_new:  # locked only now, so that a refused run creates nothing
-            stack.enter_context(_sole_writer(job.folder, must_be_new=True))
-        if executor is None:
-            results = executors.store_locally(plan.job, pending, workers)
-        else:
-            results = executors.store_on(executor, plan.job, pending)
-        stored, failed = _carry_out(plan, stack.enter_context(contextlib.closing(results)), progress)
+        earlier = None
+        if (folder / MANIFEST).exists():
+            Manifest.load(folder)  # which refuses a folder that is not ours, before a lock is put in it
+            stack.enter_context(sole_writer(folder))
+            earlier = Manifest.load(folder)
+        found = find_inputs(inputs, pattern, layout, options, settings, earlier)
+        plan = plan_run(Job(folder, found.root, settings, options, gpu), found, earlier, prune)
+        if plan.manifest.pending:
+            runner.require_workers()
+            if runner.is_local:
+                plan.job.compile_kernels(plan.manifest.dtype)
+        if earlier is None:  # locked only now, so that a refused run creates nothing
+            stack.enter_context(sole_writer(folder, must_be_new=True))
+        results = stack.enter_context(contextlib.closing(_results(plan, runner, progress)))
+        outcome = carry_out(plan, results, prune)
 
+    failed = (replace(scan, origin=str(found.root / scan.origin)) for scan in outcome.failed)
     return DatasetReport(
         out_dir=Path(out_dir),
         columns=plan.manifest.columns,
-        scans=len(stored),
-        voxels=sum(scan.voxels for scan in stored),
-        points=sum(scan.points for scan in stored),
-        dropped=sum((scan.dropped for scan in stored), Dropped()),
+        scans=len(outcome.stored),
+        voxels=sum(scan.voxels for scan in outcome.stored),
+        points=sum(scan.points for scan in outcome.stored),
+        dropped=sum((scan.dropped for scan in outcome.stored), Dropped()),
         failed=tuple(sorted(failed, key=lambda scan: scan.source)),
-        earlier_scans=len(plan.manifest.scans) - len(plan.unchanged),
+        earlier_scans=len(plan.manifest.scans) - len(plan.unchanged) - len(outcome.removed),
         unchanged=len(plan.unchanged),
-        ignored=tuple(found.ignored),
+        ignored=tuple(str(found.root / name) for name in found.ignored),
+        unlabelled=tuple(found.unlabelled),
+        missing=tuple(scan.source for scan in outcome.missing),
+        removed=tuple(scan.source for scan in outcome.removed),
     )
+
+
+def _results(plan: Plan, runner: Runner, progress: bool) -> Generator[Result, None, None]:
+    job, scans = plan.job, plan.manifest.pending
+
+    def watch(chunks: Iterator[Loaded], chunking: Chunking) -> Iterator[Loaded]:
+        chunks = runner.until_stopped(chunks)
+        return counting_points(chunks, chunking, lambda chunk: len(chunk.rows)) if progress else chunks
+
+    store = functools.partial(
+        job.store, alone=not runner.is_serial(len(scans)), watch=watch if runner.is_local else None
+    )
+    with contextlib.closing(
+        runner.run(store, scans, lambda scan: job.failure(scan.origin, RuntimeError(DIED)))
+    ) as results:
+        yield from counting(results, len(scans), "scan") if progress else results
 
 
 def _gpu_named(device: str) -> int | None:
@@ -193,46 +258,3 @@ def _check_workers(workers: int | None, gpu: int | None) -> int:
     from numba import config
 
     return config.NUMBA_NUM_THREADS if gpu is None else min(max(config.NUMBA_NUM_THREADS, 3), MAX_GPU_WORKERS)
-
-
-@contextlib.contextmanager
-def _sole_writer(folder: Path, must_be_new: bool = False) -> Iterator[None]:
-    """The operating system holds the lock, so it ends with the process however that ends."""
-    import filelock
-
-    busy = BlockingIOError(f"another process is writing {folder}; wait for it, or choose another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / LOCK).acquire(timeout=0)
-    except filelock.Timeout:
-        raise busy from None
-    with lock:
-        if must_be_new and (folder / MANIFEST).exists():
-            raise busy
-        yield
-
-
-def _carry_out(
-    plan: Plan, results: Iterable[StoredScan | Failure], progress: bool
-) -> tuple[list[StoredScan], list[Failure]]:
-    """Mark the dataset unfinished, collect the results, and mark it whole."""
-    folder, manifest = plan.job.folder, plan.manifest
-    sources = [scan.source for scan in manifest.pending]
-    remove_partial_files(folder, [scan.source for scan in manifest.inputs])
-    if sources:
-        manifest.save(folder)
-    for parent in {scan_file(source).rpartition("/")[0] for source in sources}:
-        (folder / parent).mkdir(parents=True, exist_ok=True)
-    if progress and sys.stderr.isatty():
-        from tqdm import tqdm
-
-        results = tqdm(results, total=len(sources), unit="scan", leave=False)
-    outcomes = list(results)
-    stored = [scan for scan in outcomes if isinstance(scan, StoredScan)]
-    failed = [scan for scan in outcomes if isinstance(scan, Failure)]
-
-    scans = manifest.scans + stored
-    widest = max((scan.dtype for scan in scans if scan.points and scan.dtype), default=manifest.dtype)
-    replace(manifest, dtype=widest, scans=scans, failed=manifest.failed + failed, pending=[]).save(folder)
-    remove_partial_files(folder, sources)  # a cluster's worker may have been killed on the way
-    return plan.unchanged + stored, failed

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,28 +12,63 @@ import pyarrow.feather
 
 from .._types import HostArray
 from . import metadata
+from .chunking import Chunking
 from .cloud import Cloud
-from .columns import from_columns, to_columns
+from .columns import from_columns
+from .names import AXES, POINTS_KEYS
 from .options import Options
+from .source import Source
+
+FEATHER_2 = b"ARROW1"
+READ_BUFFER = 1 << 20  # bytes; without one, Parquet loads a column's whole row group
 
 
-def read(path: Path, options: Options) -> Cloud:
+def chunks(path: Path, options: Options, chunking: Chunking) -> Iterator[Cloud]:
+    tables = _feather_tables if path.suffix.lower() == ".feather" else _parquet_tables
     try:
         with pa.OSFile(str(path)) as file:
-            table = (
-                pyarrow.feather.read_table(file) if path.suffix.lower() == ".feather" else _read_parquet(file)
-            )
+            yield from map(_as_cloud, tables(file, chunking))
     except pa.ArrowMemoryError as error:
         raise ValueError(f"the file is damaged, or too large for memory ({error})") from None
-    table.validate(full=True)  # a damaged offset would otherwise be followed
-    stored = json.loads((table.schema.metadata or {}).get(metadata.KEY.encode(), "{}"))
-    return from_columns(table.column_names, [to_numpy(column) for column in table.columns], stored)
 
 
-def _read_parquet(file: Any) -> Any:
+def _feather_tables(file: Any, chunking: Chunking) -> Iterable[Any]:
+    if chunking.points and file.read_at(len(FEATHER_2), 0) == FEATHER_2:
+        reader = pa.ipc.open_file(file)
+        if reader.num_record_batches:
+            return map(reader.get_batch, range(reader.num_record_batches))
+    file.seek(0)
+    return [pyarrow.feather.read_table(file)]
+
+
+def _parquet_tables(file: Any, chunking: Chunking) -> Iterable[Any]:
     from pyarrow import parquet
 
-    return parquet.ParquetFile(file, page_checksum_verification=True).read()
+    streaming = {"buffer_size": READ_BUFFER, "pre_buffer": False} if chunking.points else {}
+    reader = parquet.ParquetFile(file, page_checksum_verification=True, **streaming)
+    chunking.total = reader.metadata.num_rows
+    return reader.iter_batches(chunking.points) if chunking.points and chunking.total else [reader.read()]
+
+
+def _as_cloud(table: Any) -> Cloud:
+    table.validate(full=True)  # a damaged offset would otherwise be followed
+    stored = json.loads((table.schema.metadata or {}).get(metadata.KEY.encode(), "{}"))
+    names, columns = list(table.column_names), list(table.columns)
+    if not set(AXES) <= set(lowered := [name.lower() for name in names]):
+        place = next((lowered.index(key) for key in (*POINTS_KEYS, "geometry") if key in lowered), None)
+        if place is not None and (axes := _axes_in(columns[place])):
+            del names[place], columns[place]
+            return from_columns([*AXES, *names], [*axes, *map(to_numpy, columns)], stored)
+    return from_columns(names, [to_numpy(column) for column in columns], stored)
+
+
+def _axes_in(column: Any) -> list[HostArray]:
+    """Of a column that holds whole points: lists of three numbers, as PDAL writes, or GeoArrow's structs."""
+    if pa.types.is_struct(column.type):
+        parts = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+        return [to_numpy(parts[axis]) for axis in AXES] if parts.keys() == set(AXES) else []
+    points = to_numpy(column)
+    return list(points.T) if points.shape[1:] == (3,) else []
 
 
 def to_numpy(column: Any) -> HostArray:
@@ -55,15 +91,25 @@ def to_numpy(column: Any) -> HostArray:
     return values
 
 
-def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    columns = {name: from_numpy(values) for name, values in to_columns(cloud).items()}
-    table = pa.table(columns, metadata={metadata.KEY: metadata.to_json(cloud.metadata)})
-    if suffix == ".feather":
-        pyarrow.feather.write_feather(table, file)
-    else:
-        from pyarrow import parquet
+def write(file: BinaryIO, source: Source, suffix: str) -> None:
+    stored = {metadata.KEY: metadata.to_json(source.metadata)}
+    tables = (
+        pa.table({name: from_numpy(values) for name, values in chunk.items()}, metadata=stored)
+        for chunk in source
+    )
+    first = next(tables)
+    with _writer(file, first.schema, suffix) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(first.schema))
 
-        parquet.write_table(table, file, write_page_checksum=True)
+
+def _writer(file: BinaryIO, schema: Any, suffix: str) -> Any:
+    if suffix == ".feather":
+        return pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(compression="lz4"))
+    from pyarrow import parquet
+
+    return parquet.ParquetWriter(file, schema, write_page_checksum=True)
 
 
 def from_numpy(values: HostArray) -> Any:

@@ -33,6 +33,13 @@ MAX_ABSURD_SHARE = 0.1
 MAX_EXCESS_ZEROS = 0.6
 # The share by which later returns are blank more often than first ones, where they would pass for columns.
 MAX_EXCESS_BLANKS = 0.1
+# The points of two sensors are spread alike to within this, and further than the components of unit vectors.
+MAX_SPREAD_RATIO = 2
+UNIT_SPREAD = 2
+# In a scan, even and odd steps are the short one equally often. Pairs make this difference nearly 1.
+MAX_EXCESS_PAIRS = 0.6
+# Above the quarter that a column of colours, packed into floats as PCL does, gives.
+MAX_SUBNORMAL_SHARE = 0.45
 
 
 def likely_column_counts(values: NDArray[Any]) -> list[int]:
@@ -56,19 +63,48 @@ def likely_column_counts(values: NDArray[Any]) -> list[int]:
     best_other = np.where(IS_MULTIPLE, np.inf, distances).min(axis=1)
     lead = (best_other - worst_multiple) / standard_error
     counts = COUNTS[lead > RIVAL_LEAD].tolist() if lead.max() > CLEAR_LEAD else []
-    return sorted(
-        {*counts, *(part for count in counts for part in _counts_with_blank_returns(values, count))}
-    )
+    rivals = [part for count in counts for part in _counts_of_several_points(values, count)]
+    return sorted({*counts, *rivals, *([6] if counts == [3] and _come_in_pairs(values) else [])})
 
 
-def _counts_with_blank_returns(values: NDArray[Any], count: int) -> Iterator[int]:
-    """Smaller counts, if a row of `count` could be several returns of one pulse, some mostly blank."""
+def _counts_of_several_points(values: NDArray[Any], count: int) -> Iterator[int]:
+    """Smaller counts, if a row of `count` could be the returns of one pulse, or points of several sensors."""
     for part in range(3, count // 2 + 1):
         if count % part == 0:
-            returns = _sample_rows(values, count).reshape(-1, count // part, part)[:, :, :3]
-            blank = ((returns == 0) | ~np.isfinite(returns)).all(axis=2).mean(axis=0)
-            if blank.max() - blank.min() > MAX_EXCESS_BLANKS:
+            points = _sample_rows(values, count).reshape(-1, count // part, part)
+            blank = ((points[..., :3] == 0) | ~np.isfinite(points[..., :3])).all(axis=2).mean(axis=0)
+            if blank.max() - blank.min() > MAX_EXCESS_BLANKS or _are_spread_alike(points):
                 yield part
+
+
+@np.errstate(all="ignore")
+def _are_spread_alike(points: NDArray[Any]) -> bool:
+    """Whether each column varies as much in every part of a row, and more than normals or colours do."""
+    ordered = np.sort(points.astype(np.float64), axis=0)
+    spreads = ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]
+    are_alike = spreads.max(axis=0) <= MAX_SPREAD_RATIO * spreads.min(axis=0)
+    return bool(are_alike.all() and spreads[:, :3].max(axis=1).min() > UNIT_SPREAD)
+
+
+@np.errstate(all="ignore")
+def _come_in_pairs(values: NDArray[Any]) -> bool:
+    """Whether every other step between rows of three is the short one, as from a point to where it moves."""
+    rows = values[: values.size - values.size % 6].reshape(-1, 3)
+    starts = 2 * (ROW_PLACES * (len(rows) // 2 - 2)).astype(np.intp)
+    steps = abs(np.diff(rows[starts[:, None] + np.arange(5)], axis=1))
+    shortest = ((steps[:, 1:3] < steps[:, :2]) & (steps[:, 1:3] < steps[:, 2:])).mean(axis=0)
+    return bool((shortest[1] - shortest[0] > MAX_EXCESS_PAIRS).any())
+
+
+def looks_like_integers(values: NDArray[Any]) -> bool:
+    """Read as floats, small integers are subnormal, and small negative ones are NaNs of many kinds."""
+    sample = _sample_rows(values, 1).ravel()
+    if values.itemsize == 2:  # whose subnormals are ordinary measurements
+        return False
+    subnormal = (sample != 0) & (abs(sample) < np.finfo(sample.dtype).smallest_normal)
+    nans = sample[np.isnan(sample)].view(f"u{values.itemsize}").tolist()
+    count = np.count_nonzero(subnormal) + len(nans) * (len(set(nans)) > 3)
+    return bool(count > max(2, MAX_SUBNORMAL_SHARE * np.count_nonzero(sample)))
 
 
 def coordinates_look_misread(values: NDArray[Any], count: int) -> bool:

@@ -11,12 +11,27 @@ from .names import AXES, distinct, standard_names
 
 Columns = dict[str, HostArray]
 
+ID_SAMPLE = 1000  # rows
+IDS_REMEDY = "name the columns in order with columns (--columns), as in id,x,y,z"
+
 
 class Table(NamedTuple):
     """A cloud as one array of floats, whose columns are x, y, z and then the fields."""
 
     rows: HostArray
     columns: tuple[str, ...]
+
+
+def starts_with_ids(first: HostArray, second: HostArray) -> bool:
+    """Whether the first of a file's unnamed columns has distinct whole numbers, and the next fractions."""
+    first, second = first[:ID_SAMPLE], second[:ID_SAMPLE]
+    if len(first) < 2 or not (
+        np.isfinite(first[0]) and first[0] % 1 == 0 and (np.rint(first) == first).all()
+    ):
+        return False
+    return len(np.unique(first)) == len(first) and bool(
+        (np.rint(second) != second)[np.isfinite(second)].any()
+    )
 
 
 def as_cloud(contents: Table | Cloud) -> Cloud:
@@ -29,6 +44,12 @@ def from_rows(rows: HostArray, names: tuple[str, ...]) -> Table | Cloud:
     if names[:3] != AXES or rows.dtype.kind != "f":
         return from_columns(names, list(rows.T))
     return Table(rows.astype(np.promote_types(rows.dtype, np.float32), copy=False), names)
+
+
+def from_unnamed_rows(rows: HostArray, names: tuple[str, ...], are_guessed: bool) -> Table | Cloud:
+    if are_guessed and rows.shape[1] > 3 and starts_with_ids(rows[:, 0], rows[:, 1]):
+        raise ValueError(f"the first column looks like ids, so it may not be x; {IDS_REMEDY}")
+    return from_rows(rows, names)
 
 
 def from_records(records: HostArray, names: Sequence[str] | None = None) -> Table | Cloud:
@@ -111,7 +132,7 @@ def to_records(columns: Mapping[str, HostArray]) -> HostArray:
     return records
 
 
-def with_fields(cloud: Cloud, names: Sequence[str] | None) -> Cloud:
+def only_fields(cloud: Cloud, names: Sequence[str] | None) -> Cloud:
     """The cloud with only the named fields, or with all if `names` is None."""
     if names is None:
         return cloud

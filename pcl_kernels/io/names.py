@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 AXES = ("x", "y", "z")
 COLOURS = ("red", "green", "blue")
+# Names for an array of whole points, in order of preference.
+POINTS_KEYS = ("xyz", "points", "coord", "coords", "pos", "positions", "pc", "vertices")
 
 # These have one spelling, whatever a file's letter case and underscores: PDAL's GpsTime is LAS's gps_time.
 _STANDARD = (
@@ -33,6 +35,11 @@ def default_names(count: int) -> tuple[str, ...]:
 def header_names(names: Iterable[str]) -> list[str]:
     """Names that can stand in a text header: nothing in them ends a word or line, or starts a formula."""
     return distinct(re.sub(r"\W", "_", name) for name in names)
+
+
+def ascii_name(name: str) -> str:
+    """Other letters become their code points, such as ``u00e9``."""
+    return re.sub(r"[^\0-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", name)
 
 
 def distinct(names: Iterable[str]) -> list[str]:

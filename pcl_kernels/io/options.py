@@ -1,23 +1,28 @@
-"""What the caller says about a file that does not describe itself."""
+"""What the caller says about a file to be read."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from .._types import HostArray
 from .names import AXES, default_names
 
 
 class Options(NamedTuple):
     columns: tuple[str, ...] | None = None
     dtype: np.dtype[Any] | None = None
+    bounds: HostArray | None = None  # (2, 3). A reader may skip points outside, and need not
 
     @classmethod
-    def check(cls, columns: int | Sequence[str] | None, dtype: DTypeLike | None) -> Self:
+    def check(
+        cls, columns: int | Sequence[str] | None, dtype: DTypeLike | None, bounds: ArrayLike | None = None
+    ) -> Self:
         return cls(
             None if columns is None else _check_columns(columns),
             None if dtype is None else _check_dtype(dtype),
+            None if bounds is None else _check_bounds(bounds),
         )
 
     def names_for(self, count: int) -> tuple[str, ...]:
@@ -49,3 +54,14 @@ def _check_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     if checked.char not in "efd":
         raise ValueError(message)
     return checked
+
+
+def _check_bounds(bounds: ArrayLike) -> HostArray:
+    given, box = np.asarray(bounds), np.array([[-np.inf] * 3, [np.inf] * 3])
+    if given.dtype.kind in "iuf" and given.shape in ((4,), (6,)):
+        box[:, : len(given) // 2] = given.reshape(2, -1)
+        if (box[0] <= box[1]).all():
+            return box
+    raise ValueError(
+        f"bounds must be (x0, y0, z0, x1, y1, z1) or (x0, y0, x1, y1), lower corner first, not {bounds!r}"
+    )

@@ -2,6 +2,7 @@ import errno
 import json
 import pickle
 import shutil
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -81,16 +82,16 @@ def test_items_and_report_equal_voxelize(tmp_path, out):
     (item,) = VoxelDataset(out)
     for name in ("coords", "counts", "points"):
         np.testing.assert_array_equal(item[name], getattr(expected, name), strict=True)
-    assert all(vars(report.dropped).values())
+    assert all(astuple(report.dropped)[:4])
     assert (report.voxels, report.points, report.dropped) == (30, expected.counts.sum(), expected.dropped)
 
 
-def test_without_caps_every_point_is_kept_and_padded_to_the_fullest_voxel(scans, out):
+def test_without_caps_every_point_is_kept_and_padded_only_if_asked(scans, out):
     report = voxelize_dataset(scans, out, voxel_size=2)
     assert (report.scans, report.points, report.dropped) == (3, 1500, Dropped())
-    item = VoxelDataset(out)[0]
+    item = VoxelDataset(out, padded=True)[0]
     assert item["points"].shape[1] == item["counts"].max()
-    packed = VoxelDataset(out, padded=False)[0]["points"]
+    packed = VoxelDataset(out)[0]["points"]
     np.testing.assert_array_equal(packed, item["points"][item["points"].any(axis=2)])
 
 
@@ -105,7 +106,7 @@ def test_files_hold_no_padding_and_open_with_numpy_alone(made):
 def test_float64_scans_keep_their_precision(tmp_path, out):
     np.float64([[5e6 + 0.001, 1, 2]]).tofile(tmp_path / "utm.bin")
     voxelize_dataset(tmp_path / "utm.bin", out, voxel_size=1, columns=3, dtype="float64")
-    assert VoxelDataset(out)[0]["points"].tolist() == [[[5e6 + 0.001, 1, 2]]]
+    assert VoxelDataset(out)[0]["points"].tolist() == [[5e6 + 0.001, 1, 2]]
 
 
 @pytest.mark.parametrize("inputs", [["in"], ["in/01", "in/00"], ["in/01/0.bin", "in/00/0.bin", "in/00"]])
@@ -216,7 +217,10 @@ def test_unreadable_scans_are_listed_and_the_rest_finish(scans, out):
     report = voxelize_dataset(scans, out, **SETTINGS)
     assert [failure.source for failure in report.failed] == ["a.bin", "d.bin"]
     assert "truncated" in report.failed[0].error
-    assert VoxelDataset(out).failed == report.failed
+    assert report.failed[0].origin == str(scans / "a.bin")
+    assert [failure.error for failure in VoxelDataset(out).failed] == [
+        failure.error.removeprefix(f"{scans}/") for failure in report.failed
+    ]
     assert sources(out) == ["b.bin", "c.bin"]
 
     write_scan(scans / "a.bin")

@@ -1,5 +1,6 @@
 """Features, labels, formats and batches."""
 
+import json
 import shutil
 from collections import Counter
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from pcl_kernels.io.formats import MODULES
+from pcl_kernels.io.formats import WRITABLE
 from tests.dataset.test_dataset import SETTINGS, snapshot, sources, write_scan
 from tests.support import ROOT, assert_same, run_python
 
@@ -75,10 +76,10 @@ def test_a_label_field_leaves_the_columns_and_must_be_whole(tmp_path):
 
 def test_every_format_joins_one_dataset(tmp_path):
     rows = write_scan(tmp_path / "in/a.bin")
-    for suffix in MODULES:
+    for suffix in WRITABLE:
         pk.write(tmp_path / f"in/b{suffix}", pk.Cloud(rows[:, :3], {"intensity": rows[:, 3]}))
-    dataset = make(tmp_path, fields=["intensity"])
-    assert len(dataset) == len(MODULES) + 1
+    dataset = make(tmp_path, fields=["intensity"], pattern="*")
+    assert len(dataset) == len(WRITABLE) + 1
     for item in dataset:
         assert_same(item["points"], pk.voxelize(rows, **SETTINGS).points.astype(np.float64))
 
@@ -93,24 +94,7 @@ def test_columns_are_matched_by_name_and_never_rounded(tmp_path):
         pk.write(tmp_path / f"in/{name}.parquet", pk.Cloud([[0.0, 0, 0]], fields))
     (failure,) = pk.voxelize_dataset(tmp_path / "in", tmp_path / "out", voxel_size=1).failed
     assert "cannot hold the field 't'" in failure.error
-    assert [item["points"].tolist() for item in pk.VoxelDataset(tmp_path / "out")] == [
-        [[[0, 0, 0, 1, 2]]]
-    ] * 2
-
-
-def test_poses_and_notes_among_scans_are_passed_over_and_listed(tmp_path, labelled):
-    others = ["README.txt", "boxes/0.npy", "poses.txt", "velodyne/lidar.npy", "velodyne/lidar.txt"]
-    (tmp_path / "in/boxes").mkdir()
-    (tmp_path / "in/README.txt").write_text("Three scans.")
-    np.save(tmp_path / "in/boxes/0.npy", np.ones((50, 7)))
-    np.savetxt(tmp_path / "in/poses.txt", np.ones((9, 12)))
-    np.save(tmp_path / "in/velodyne/lidar.npy", np.eye(4))
-    np.savetxt(tmp_path / "in/velodyne/lidar.txt", np.eye(4))
-    pk.write(tmp_path / "in/a_map.ply", pk.Cloud(np.ones((9, 3))))
-    report = pk.voxelize_dataset(tmp_path / "in", tmp_path / "out", **SETTINGS)
-    assert (report.scans, [failure.source for failure in report.failed]) == (3, ["a_map.ply"])
-    assert report.ignored == tuple(str(tmp_path / "in" / name) for name in others)
-    assert len(make(tmp_path, "some", pattern="velodyne/[01].bin")) == 2
+    assert [item["points"].tolist() for item in pk.VoxelDataset(tmp_path / "out")] == [[[0, 0, 0, 1, 2]]] * 2
 
 
 def test_a_damaged_text_scan_fails_and_is_not_passed_over(tmp_path):
@@ -138,7 +122,8 @@ def test_a_gpu_writes_the_same_files(request, tmp_path, labelled, device, option
 
 
 def test_collate_concatenates_and_renumbers(tmp_path, labelled):
-    items = list(make(tmp_path, max_points=None, **LABELLED))
+    make(tmp_path, max_points=None, **LABELLED)
+    items = list(pk.VoxelDataset(tmp_path / "out", padded=True))
     batch = pk.collate(items)
     assert len({item["points"].shape[1] for item in items}) > 1
     assert batch["source"] == [item["source"] for item in items]
@@ -179,9 +164,65 @@ def test_a_dataset_whose_manifest_has_no_stamps_can_be_added_to(tmp_path):
     out = shutil.copytree(ROOT / "tests/fixtures/dataset_v1", tmp_path / "out")
     before = [item["points"] for item in pk.VoxelDataset(out)]
     manifest = (out / "manifest.json").read_text()
-    root = pk.VoxelDataset(out).failed[0].origin.removesuffix("/01/truncated.bin")
+    root = json.loads(manifest)["failed"][0]["origin"].removesuffix("/01/truncated.bin")
     (out / "manifest.json").write_text(manifest.replace(root, str(tmp_path / "in")))
     write_scan(tmp_path / "in/02/new.bin")
     dataset = make(tmp_path, **pk.VoxelDataset(out).settings)
     assert len(dataset) == 3
     assert_same((dataset[0]["points"], dataset[1]["points"]), tuple(before))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        None,
+        '\ufeff{\r\n\t"2": 0, "5": 1,\r\n\t"7": 1}',
+        "labels:\n  2: road\nlearning_map:\n  2 : 0  # road\n  05: 1\n  7: 1\n",
+    ],
+)
+def test_labels_are_mapped_before_the_vote(tmp_path, labelled, text):
+    (tmp_path / "map").write_text(text or "")
+    label_map = tmp_path / "map" if text else {2: 0, 5: 1, np.int64(7): 1}
+    item = make(tmp_path, labels=True, label_map=label_map, point_labels=True)[0]
+    rows, mapped = labelled[0][0], np.int64(labelled[0][1] != 2)
+    assert_same(
+        (item["point_labels"], item["labels"]),
+        (mapped, pk.voxel_reduce(mapped, pk.voxel_map(rows, *GRID), "mode")),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{2: 0, 5: 1}", r"lacks: \[7\]"),
+        ("{2: 0, 2: 1}", "both"),
+        ("2: road", "whole numbers"),
+        ("2,0", "must map"),
+    ],
+)
+def test_a_label_map_that_would_need_a_guess_is_refused(tmp_path, labelled, text, message):
+    (tmp_path / "map").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        make(tmp_path, labels=True, label_map=tmp_path / "map")
+
+
+def test_subsets(tmp_path, labelled):
+    dataset = make(tmp_path)
+    first, second, third = dataset.sources
+    for which in ("*/[02].bin", [first, third], [0, -1], [True, False, True], slice(0, 3, 2), second.__ne__):
+        assert [item["source"] for item in dataset.subset(which)] == [first, third]
+    assert (dataset.subset("velodyne").sources, len(dataset.subset([]))) == (dataset.sources, 0)
+    with pytest.raises(ValueError, match="matches none"):
+        dataset.subset("08")
+
+
+def test_collate_keeps_tensors_and_each_frames_own_arrays(tmp_path, labelled):
+    torch = pytest.importorskip("torch")
+    make(tmp_path, max_points=None, **LABELLED)
+    dataset = pk.VoxelDataset(tmp_path / "out", padded=True)
+    items = [item | {"pose": np.eye(4), "weights": item["counts"] * 2} for item in dataset]
+    expected = pk.collate(items, concatenate=["weights"])
+    batch = pk.collate(torch.utils.data.default_convert(items), concatenate=["weights"])
+    assert [pose.shape for pose in batch["pose"]] == [(4, 4)] * 3
+    for name in ("coords", "points", "point_to_voxel", "weights"):
+        assert_same(batch[name].numpy(), expected[name])

@@ -13,6 +13,7 @@ import pytest
 
 import pcl_kernels as pk
 from pcl_kernels.cli import main
+from pcl_kernels.dataset import executors
 from tests.dataset.test_dataset import SETTINGS, run_until, snapshot, write_scan
 from tests.support import ROOT
 
@@ -171,3 +172,35 @@ def test_the_command_runs_on_a_scheduler(scans, tmp_path, client):
     assert main([*arguments, str(tmp_path / "out"), "--scheduler", client.scheduler.address]) == 0
     assert client.cluster.scheduler.n_tasks == tasks + COUNT
     assert snapshot(tmp_path / "out") == snapshot(tmp_path / "local")
+
+
+def test_a_scan_is_blamed_only_if_it_kills_workers_when_alone(scans, tmp_path):
+    class KilledWorker(Exception):
+        """As Dask raises for every task that a dying worker held."""
+
+    class Cluster(ThreadPoolExecutor):
+        def submit(self, work, scan):
+            def held_with_a_killer():
+                tries.append(scan.source)
+                if scan.source == "0/00.bin" or (
+                    scan.source.startswith("0/") and tries.count(scan.source) == 1
+                ):
+                    raise KilledWorker
+                return work(scan)
+
+            return super().submit(held_with_a_killer)
+
+    tries = []
+    with Cluster(2) as cluster:
+        report = pk.voxelize_dataset(scans, tmp_path / "out", **SETTINGS, executor=cluster)
+    assert (report.scans, [failure.source for failure in report.failed]) == (COUNT - 1, ["0/00.bin"])
+
+
+def test_a_scheduler_with_no_workers_is_named(scans, tmp_path, monkeypatch, capsys):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(executors, "PATIENCE", 0.1)
+    with distributed.LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0", host="127.0.0.1") as cluster:
+        arguments = ["--out", str(tmp_path / "out"), "--scheduler", cluster.scheduler_address]
+        assert main(["voxelize", str(scans), "--voxel-size", "2", *arguments]) == 1
+    assert "no worker" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

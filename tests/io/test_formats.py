@@ -12,12 +12,12 @@ import pytest
 from trimesh.exchange.ply import load_ply
 
 import pcl_kernels as pk
-from pcl_kernels.io.formats import KEEP_METADATA, MODULES
+from pcl_kernels.io.formats import KEEP_METADATA, MODULES, WRITABLE
 from tests.io.test_io import needs_data
 from tests.support import REAL_DATA, run_python
 
 UTM = [515_000, 4_918_000, 2_300]
-SELF_DESCRIBING = [suffix for suffix in MODULES if suffix != ".bin"]
+SELF_DESCRIBING = [suffix for suffix in WRITABLE if suffix != ".bin"]
 TEXT = [suffix for suffix, module in MODULES.items() if module == "text"]
 
 
@@ -65,9 +65,9 @@ def test_writing_then_reading_loses_nothing(rng, tmp_path, suffix, count, dtype)
 @pytest.mark.parametrize("suffix", SELF_DESCRIBING)
 def test_wide_fields_are_kept_whole_or_numbered(rng, tmp_path, suffix):
     wide = rng.random((5, 3), np.float32)
-    back = pk.read(saved(tmp_path / f"a{suffix}", pk.Cloud(rng.random((5, 3)), {"normal": wide})))
+    back = pk.read(saved(tmp_path / f"a{suffix}", pk.Cloud(rng.random((5, 3)), {"flow": wide})))
     split = suffix in (".ply", *TEXT)
-    assert_holds(back, back.xyz, {f"normal_{k}": wide[:, k] for k in range(3)} if split else {"normal": wide})
+    assert_holds(back, back.xyz, {f"flow_{k}": wide[:, k] for k in range(3)} if split else {"flow": wide})
 
 
 @pytest.mark.parametrize("suffix", KEEP_METADATA)
@@ -349,10 +349,14 @@ def as_its_library_reads(path):
     """Each column, by the name that we give it."""
     if MODULES[path.suffix] == "las":
         las = laspy.read(path)
-        return {
+        columns = {
             name.lower(): las[name.lower() if len(name) == 1 else name]
             for name in las.point_format.dimension_names
         }
+        for extra in (item for vlr in las.vlrs.get("ExtraBytesVlr") for item in vlr.extra_bytes_structs):
+            name = extra.format_name()
+            columns[name.lower()] = np.where(las.points.array[name] == extra.no_data, np.nan, las[name])
+        return columns
     if path.suffix == ".pcd":
         cloud = pypcd4.PointCloud.from_path(path)
         columns = {name: cloud.pc_data[name] for name in cloud.fields}

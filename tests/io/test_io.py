@@ -135,12 +135,35 @@ def test_mostly_blank_second_returns_are_not_taken_for_more_columns(street, save
     np.testing.assert_array_equal(rows_of(saved(rows), columns=4), rows)
 
 
+def test_points_that_come_in_pairs_or_from_two_sensors_need_the_count(street, saved):
+    flow = np.hstack([street[:, :3], street[:, :3] + np.float32([0.5, 0, 0])])
+    sensors = np.hstack([street, street * np.float32([-1, -1, 1, 1]) + np.float32([0, 0, 1, 0])])
+    for rows, rivals in (flow, (3, 6)), (sensors, (4, 8)):
+        with pytest.raises(ValueError, match="could be {} or {}".format(*rivals)):
+            read(saved(rows))
+        for count in rivals:
+            np.testing.assert_array_equal(rows_of(saved(rows), columns=count), rows.reshape(-1, count))
+
+
+@pytest.mark.parametrize("columns", [8, 12, 20])
+def test_a_multiple_of_the_likely_count_is_the_callers_to_give(street, saved, columns):
+    np.testing.assert_array_equal(rows_of(saved(street), columns=columns), street.reshape(-1, columns))
+
+
+@pytest.mark.parametrize("columns", [None, 4])
+@pytest.mark.parametrize("shift", [0, 200_000, -200_000])
+@pytest.mark.parametrize(("stored", "dtype"), [("<i4", "f4"), ("<i8", "f8"), ("<i8", "f4")])
+def test_integers_are_not_taken_for_coordinates(street, saved, stored, dtype, shift, columns):
+    with pytest.raises(ValueError, match="look like integers"):
+        read(saved((street * 1000 + shift).astype(stored)), columns=columns, dtype=dtype)
+
+
 def test_empty_file_is_an_empty_cloud(saved):
     assert rows_of(saved(b"")).shape == (0, 3)
     assert rows_of(saved(b""), columns=5).shape == (0, 5)
 
 
-@pytest.mark.parametrize("columns", [3, 5, 6, 8, 12, 20])
+@pytest.mark.parametrize("columns", [3, 5, 6, 10])
 def test_a_count_that_divides_the_size_but_contradicts_the_contents_is_refused(street, saved, columns):
     with pytest.raises(ValueError, match=rf"scan\.bin: columns .* is {columns}, .* have 4 columns"):
         read(saved(street), columns=columns)
@@ -196,8 +219,8 @@ def test_bad_options_are_named(street, saved, option, value, error):
 def test_missing_files_and_other_formats_are_named(street, saved, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent\.bin"):
         read(tmp_path / "absent.bin")
-    with pytest.raises(ValueError, match=r"scan\.e57: .*\.bin, \.las"):
-        read(saved(street, "scan.e57"))
+    with pytest.raises(ValueError, match=r"scan\.obj: .*\.bin, \.las"):
+        read(saved(street, "scan.obj"))
 
 
 @needs_data
@@ -209,7 +232,7 @@ def test_real_files_come_out_right_or_are_refused(name):
         for columns in (None, *range(3, 13)):
             if dtype == true_dtype and columns in (None, count):
                 np.testing.assert_array_equal(rows_of(DATA / name, columns=columns, dtype=dtype), expected)
-            else:
+            elif dtype != true_dtype or (columns % count and count % columns):
                 with pytest.raises(ValueError, match=rf"{name}: (?=.*columns)(?=.*dtype)"):
                     read(DATA / name, columns=columns, dtype=dtype)
 

@@ -40,6 +40,9 @@ SAME_AS_CLEAN = {
     "survey names": "Easting (m),Northing (m),Elevation [m],Intensity\n" + BODY,
     "units between spaces": "X (m) Y (m) Z (m) Intensity\n" + BODY.replace(",", " "),
     "a row of units": "x,y,z,intensity\nm,m,m,count\n" + BODY,
+    "thousands marks": CLEAN.replace("515384.825", '"515,384.825"'),
+    "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("515384", "515.384"),
+    "thousands spaces": CLEAN.replace(",", ";").replace(".", ",").replace("515384", "515\xa0384"),
     "other order": "intensity,z,y,x\n" + "".join(",".join(map(str, row[::-1])) + "\n" for row in ROWS),
 }
 

@@ -1,6 +1,6 @@
 """LAS, LAZ and COPC files, on laspy."""
 
-from .reader import read
-from .writer import write
+from .reader import chunks
+from .writer import copy_points, write
 
-__all__ = ["read", "write"]
+__all__ = ["chunks", "copy_points", "write"]

@@ -2,19 +2,14 @@
 
 import multiprocessing
 import os
-import struct
 from typing import Any
 
 import laspy
 
-# Values that a standard dimension cannot hold, such as float32 coordinates or an intensity from 0 to 1, are
-# stored in an extra one. Its description is this, followed by the name that it stands in for.
+# An extra dimension whose description is this, followed by a name, holds that dimension's exact values.
 STAND_IN = "exact "
-STANDARD_TIME = "standard_gps_time"  # in metadata: whether gps_time is that, or seconds of a week
-
-PROJECTION, WKT_RECORD, GEO_KEYS_RECORD = "LASF_Projection", 2112, 34735
-MODEL_KEY, GEOGRAPHIC_KEY, PROJECTED_KEY = 1024, 2048, 3072
-EPSG_CODES = range(1024, 32767)
+WAVEFORM_RECORD = ("LASF_Spec", 65535)
+EVLR_HEADER = 60  # bytes
 
 _FIRST_PROCESS = os.getpid()
 
@@ -25,14 +20,8 @@ def laz_backend() -> Any:
     return laspy.LazBackend.LazrsParallel if alone else laspy.LazBackend.Lazrs
 
 
-def crs_of(header: Any) -> str | None:
-    """The coordinate system, as WKT or as ``EPSG:code``."""
-    found = {vlr.record_id: vlr for vlr in [*header.vlrs, *(header.evlrs or ())] if vlr.user_id == PROJECTION}
-    if wkt := getattr(found.get(WKT_RECORD), "string", None):
-        return wkt
-    keys = {key.id: key.value_offset for key in getattr(found.get(GEO_KEYS_RECORD), "geo_keys", ())}
-    code = keys.get(PROJECTED_KEY, keys.get(GEOGRAPHIC_KEY))
-    return f"EPSG:{code}" if code in EPSG_CODES else None
+def records_of(header: Any, user_id: str) -> dict[int, Any]:
+    return {vlr.record_id: vlr for vlr in [*header.vlrs, *(header.evlrs or ())] if vlr.user_id == user_id}
 
 
 def drop_records(header: Any, user_id: str) -> None:
@@ -40,15 +29,5 @@ def drop_records(header: Any, user_id: str) -> None:
         records[:] = [vlr for vlr in records if vlr.user_id != user_id]
 
 
-def set_crs(header: Any, crs: str, in_degrees: bool) -> None:
-    drop_records(header, PROJECTION)
-    authority, _, number = crs.partition(":")
-    header.global_encoding.wkt = is_wkt = authority.upper() != "EPSG"
-    if is_wkt:
-        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(crs))
-        return
-    if not number.isdecimal() or int(number) not in EPSG_CODES:
-        raise ValueError(f"metadata['crs'] must be WKT or one EPSG code below 32767, not {crs!r}")
-    model, key = (2, GEOGRAPHIC_KEY) if in_degrees else (1, PROJECTED_KEY)
-    directory = struct.pack("<12H", 1, 1, 0, 2, MODEL_KEY, 0, 1, model, key, 0, 1, int(number))
-    header.vlrs.append(laspy.VLR(PROJECTION, GEO_KEYS_RECORD, "GeoTIFF GeoKeyDirectoryTag", directory))
+def extra_descriptors(header: Any) -> list[Any]:
+    return [item for vlr in header.vlrs.get("ExtraBytesVlr")[:1] for item in vlr.extra_bytes_structs]

@@ -1,6 +1,6 @@
 """Delimited text: `.xyz`, `.csv`, `.txt` and `.pts`."""
 
-from .reader import read
+from .reader import chunks
 from .writer import write
 
-__all__ = ["read", "write"]
+__all__ = ["chunks", "write"]

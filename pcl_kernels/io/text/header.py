@@ -2,6 +2,10 @@
 
 import re
 
+import numpy as np
+
+from ..._types import HostArray
+from ..columns import ID_SAMPLE, starts_with_ids
 from ..names import AXES, COLOURS, default_names
 from .lines import cells_of, count_in, is_filler
 
@@ -14,6 +18,14 @@ _PLACE_WORDS = {*AXES, "lon", "long", "longitude", "lat", "latitude", "east", "n
 
 def implied_names(count: int, suffix: str) -> tuple[str, ...]:
     return PTS_NAMES.get(count, default_names(count)) if suffix == ".pts" else default_names(count)
+
+
+@np.errstate(all="ignore")
+def could_be_ids(first: HostArray, second: HostArray) -> bool:
+    """Of the first two columns of a file with no header."""
+    steps = np.diff(first[:ID_SAMPLE])
+    counts_rows = len(steps) > 1 and first[0] % 1 == 0 and (steps > 0).all() and np.median(steps) == 1
+    return bool(counts_rows) or starts_with_ids(first, second)
 
 
 def names_in(line: str, delimiter: str) -> list[str]:

@@ -1,20 +1,15 @@
 """What the first lines of a text file say about its layout."""
 
-import csv
 import re
 from collections import Counter
-from pathlib import Path
 from typing import NamedTuple
 
-from ..names import AXES
 from .header import find_header, names_in
-from .lines import BLANKS, cells_of, count_in, is_filler, is_number, lines_of, with_plain_line_ends
+from .lines import BLANKS, cells_of, count_in, grouping_mark, is_filler, is_number, lines_of
 
 SAMPLE_BYTES = 1 << 16
 FIRST_LINES, LAST_LINES = 64, 16  # of the sample
 DELIMITERS = (";", "\t", ",", " ")  # on a tie the first wins: a semicolon's cells may hold commas
-POINT_WIDTHS = {*range(3, 17)} - {8, 12, 16}  # those are the widths of poses
-MATRIX_ROWS = 4
 
 Rows = dict[int, list[str]]  # the cells of some lines, by their places
 
@@ -26,24 +21,11 @@ class Layout(NamedTuple):
     decimal_comma: bool
     header: list[str] | None
     claimed: int | None  # the number of points, if a line above the data gives it
+    grouping: str = ""  # the mark between thousands
 
 
 def sample_lines(data: bytes) -> list[str]:
     return lines_of(data if len(data) <= SAMPLE_BYTES else data[: data.rfind(b"\n", 0, SAMPLE_BYTES) + 1])
-
-
-def looks_like_points(path: Path) -> bool:
-    """Whether a file among scans is one of them, rather than their poses, calibration or notes."""
-    try:
-        with path.open("rb") as file:
-            lines = sample_lines(with_plain_line_ends(file.read(2 * SAMPLE_BYTES)))
-        layout = find_layout(lines)
-    except (OSError, ValueError, csv.Error):
-        return False
-    if layout is None or layout.header:
-        return layout is not None and set(AXES) <= set(layout.header or ())
-    is_long = sum(not is_filler(line) for line in lines) > MATRIX_ROWS
-    return is_long and all(layout.numeric[:3]) and len(layout.numeric) in POINT_WIDTHS
 
 
 def find_layout(lines: list[str]) -> Layout | None:
@@ -56,19 +38,19 @@ def find_layout(lines: list[str]) -> Layout | None:
     above = lines[: first_line + (cells == ["", *map(str, range(len(cells) - 1))])]  # pandas' default header
     place = find_header(above, delimiter, {len(cells), len(cells) - (not cells[-1])})
     header = None if place is None else names_in(lines[place], delimiter)
-    if header is None:
+    if header is None and not any(count_in(line) for line in above):
         _refuse_column_numbers(first_line, rows)
 
     first_line = _first_data_line(above, delimiter, place)
     columns = list(zip(*(cells for place, cells in rows.items() if place >= first_line), strict=True))
-    numeric = tuple(map(_is_numeric, columns))
-    comma = any("," in cell and is_number(cell) for column in columns for cell in column)
+    if not columns:
+        return None
+    cells = [cell for column in columns for cell in column]
+    grouping = next(filter(None, map(grouping_mark, cells)), "")
+    comma = grouping != "," and any("," in cell and is_number(cell) for cell in cells)
     counts = [count for line in lines[:first_line] if (count := count_in(line)) is not None]
-    return (
-        Layout(first_line, delimiter, numeric, comma, header, counts[-1] if counts else None)
-        if columns
-        else None
-    )
+    numeric = tuple(map(_is_numeric, columns))
+    return Layout(first_line, delimiter, numeric, comma, header, counts[-1] if counts else None, grouping)
 
 
 def _commonest_rows(lines: list[str]) -> tuple[str, Rows]:

@@ -1,6 +1,7 @@
 """Write delimited text that reads back the same."""
 
 import re
+from collections.abc import Iterable
 from typing import BinaryIO
 
 import numpy as np
@@ -8,33 +9,74 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ..._types import HostArray
+from .. import conventions, recoding
 from ..arrow import from_numpy
-from ..cloud import Cloud
-from ..columns import flattened, holds_exactly, plain_numbers, to_columns
-from ..names import header_names
-from .header import implied_names
+from ..columns import Columns, flattened, holds_exactly, plain_numbers
+from ..names import AXES, COLOURS, header_names
+from ..source import Source
+from . import appendix
+from .header import could_be_ids, implied_names
 from .lines import BLANKS, is_number
 
 _UNSAFE_TEXT = re.compile(r"^\s*[-=+@]|[\r\n]")
 
 
-def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
-    """Other readers of `.xyz` and `.pts` expect no header, so they have none if the names are implied."""
-    delimiter = "," if suffix == ".csv" else " "
-    columns = flattened(to_columns(cloud))
-    names = header_names(name.lower() for name in columns)
+def write(file: BinaryIO, source: Source, suffix: str) -> None:
+    """Other readers of `.xyz` expect no header, so it has none if the names are implied."""
     if suffix == ".pts":
-        file.write(f"{len(cloud)}\n".encode())
-    implied = tuple(names) == implied_names(len(names), suffix) and not _could_mislead(cloud)
-    if suffix in (".csv", ".txt") or not implied:
-        file.write(f"{delimiter.join(names)}\n".encode())
-    table = pa.table([from_numpy(_printable(*column, suffix)) for column in columns.items()], names)
-    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter))
+        _write_pts(file, source)
+        return
+    names = list(_named(source.outline))
+    is_implied = tuple(names) == implied_names(len(names), suffix) and not _could_mislead(next(iter(source)))
+    if suffix != ".xyz" or not is_implied:
+        file.write(f"{_delimiter(suffix).join(names)}\n".encode())
+    _write_rows(file, map(_named, source), suffix)
 
 
-def _could_mislead(cloud: Cloud) -> bool:
-    """Whether the reader would need a header: for no points, or for what may be row or column numbers."""
-    return not len(cloud) or (cloud.xyz[0] == (0, 1, 2)).all() or (np.diff(cloud.xyz[:3, 0]) == 1).all()
+def _write_pts(file: BinaryIO, source: Source) -> None:
+    recodings = conventions.colours(source, np.uint8)
+
+    def stored(columns: Columns) -> Columns:
+        return _named(recoding.encode(columns, recodings))
+
+    names = list(stored(source.outline))
+    known = ["intensity"] * ("intensity" in names) + list(COLOURS) * bool(recodings)
+    plain = [*AXES, *(known if source.count else ())]
+    file.write(f"{source.count}\n".encode())
+    _write_rows(file, ({name: columns[name] for name in plain} for columns in map(stored, source)), ".pts")
+    further = [name for name in names if name not in plain]
+    comments = recoding.to_notes(item for item in recodings if item.needs_a_note())
+    comments += [" ".join([appendix.NAMES, *further])] if further else []
+    file.writelines(f"{appendix.COMMENT} {comment}\n".encode() for comment in comments)
+    if further:
+        rows = ({name: columns[name] for name in further} for columns in map(stored, source))
+        _write_rows(file, rows, ".pts", as_comments=True)
+
+
+def _delimiter(suffix: str) -> str:
+    return "," if suffix == ".csv" else " "
+
+
+def _named(columns: Columns) -> Columns:
+    columns = flattened(columns)
+    return dict(zip(header_names(name.lower() for name in columns), columns.values(), strict=True))
+
+
+def _write_rows(file: BinaryIO, chunks: Iterable[Columns], suffix: str, as_comments: bool = False) -> None:
+    quoting = "none" if as_comments else "needed"
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=_delimiter(suffix), quoting_style=quoting
+    )
+    for chunk in chunks:
+        columns = [from_numpy(_printable(name, values, suffix)) for name, values in chunk.items()]
+        columns = [pa.repeat(appendix.COMMENT, len(columns[0])), *columns] if as_comments else columns
+        pyarrow.csv.write_csv(pa.table(columns, list(map(str, range(len(columns))))), file, options)
+
+
+def _could_mislead(columns: Columns) -> bool:
+    """Whether the reader would need a header: for no points, or for what may be ids or column numbers."""
+    x, y, z = (columns[axis] for axis in AXES)
+    return not len(x) or (x[0], y[0], z[0]) == (0, 1, 2) or (len(columns) > 3 and could_be_ids(x, y))
 
 
 def _printable(name: str, values: HostArray, suffix: str) -> HostArray:

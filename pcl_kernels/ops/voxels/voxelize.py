@@ -22,6 +22,7 @@ class Dropped:
     out_of_bounds: int = 0
     over_max_voxels: int = 0
     over_max_points: int = 0
+    withheld: int = 0  # by a LAS file's flag, which only a dataset reads
 
     def __add__(self, other: "Dropped") -> "Dropped":
         return Dropped(

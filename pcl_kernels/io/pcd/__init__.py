@@ -1,0 +1,6 @@
+"""PCD files."""
+
+from .reader import chunks
+from .writer import write
+
+__all__ = ["chunks", "write"]
