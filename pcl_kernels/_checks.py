@@ -106,8 +106,7 @@ def rows(backend: Backend, name: str, value: Array, *, count: int | None = None,
     """A contiguous array of real numbers or booleans, one row ``per`` item, and ``count`` rows if given."""
     array = backend.take(name, value)
     if array.dtype.kind == "O" and array.ndim == 0:
-        hint = f"; pass {name}.xyz or {name}.array(...)" if hasattr(value, "xyz") else ""
-        raise TypeError(f"{name} must be an array, not {type(value).__name__}{hint}")
+        raise TypeError(f"{name} must be an array, not {type(value).__name__}")
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise TypeError(f"{name} must hold booleans, integers or floats of up to 64 bits, not {array.dtype}")
     if array.ndim == 0:

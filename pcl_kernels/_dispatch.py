@@ -190,5 +190,8 @@ def to_host(name: str, value: Array) -> HostArray:
         value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy(force=True)
     try:
         return np.asarray(value)
+    except TypeError:
+        hint = f"; pass {name}.xyz or {name}.array(...)" if hasattr(value, "xyz") else ""
+        raise TypeError(f"{name} must be an array, not {type(value).__name__}{hint}") from None
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None

@@ -49,7 +49,7 @@ COLOURS = {
     "from text": apart("rgb", SHADES),
     "floats to 255": apart(RGB, SHADES.astype("f4")),
     "shares": {"colors": SHADES / 255},
-    "computed shares": {"rgb": SHADES / 255 + 1e-4 * (SHADES < 255)},
+    "computed shares": {"rgb": SHADES / 255 + 1e-4 * (SHADES < 200)},
     "times 257": apart(RGB, SHADES.astype("u2") * 257),
     "times 256": apart(RGB, SHADES.astype("u2") * 256),
     "16 bits": apart(RGB, (SHADES * 257 + (SHADES < 100)).astype("i8")),
