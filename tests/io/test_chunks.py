@@ -10,6 +10,7 @@ import pytest
 import pcl_kernels as pk
 from pcl_kernels.cli import convert, main, reading
 from pcl_kernels.io.formats import WRITABLE
+from pcl_kernels.io.las import copc
 from pcl_kernels.io.text import blocks
 from tests.io.test_formats import SELF_DESCRIBING, UTM, assert_holds, random_cloud, saved
 from tests.io.test_io import needs_data
@@ -136,3 +137,13 @@ def test_copc_is_read_by_its_index(monkeypatch, share):
     inside = whole[(whole.xyz < upper).all(axis=1)]
     assert (0 < len(found) < len(whole)) == (share > 0)
     assert_holds(found, inside.xyz, inside.fields)
+
+
+@needs_data
+@pytest.mark.parametrize("backend", [laspy.LazBackend.Lazrs, laspy.LazBackend.LazrsParallel])
+def test_copc_within_wide_bounds_is_streamed_by_the_codec_of_this_process(monkeypatch, backend):
+    path, batches = REAL_DATA / "lone_star.copc.laz", []
+    monkeypatch.setattr(copc, "laz_backend", lambda: batches.append(None) or backend)
+    found = pk.read(path, bounds=(0, 0, np.inf, np.inf))
+    assert len(batches) > 1
+    np.testing.assert_array_equal(found.xyz, laspy.read(path).xyz)

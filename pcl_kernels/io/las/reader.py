@@ -17,8 +17,8 @@ from ..metadata import LAS_HEADER, STANDARD_TIME
 from ..names import AXES
 from ..options import Options
 from .common import STAND_IN, laz_backend, records_of
+from .copc import records_near
 from .crs import crs_of
-from .grid import MAX_STEPS
 from .header import has_small_chunks, read_header
 
 
@@ -53,12 +53,8 @@ def point_records(file: BinaryIO, header: Any, chunking: Chunking) -> Iterator[H
 
 
 def _near(file: BinaryIO, header: Any, bounds: Any) -> Iterator[HostArray]:
-    """By COPC's index. Laspy rounds the bounds to the grid's int32 steps, so they are widened and clipped."""
-    reach = (MAX_STEPS - 1) * header.scales
-    box = np.clip(bounds + np.outer([-1, 1], header.scales), header.offsets - reach, header.offsets + reach)
-    file.seek(0)
     with _decompressing():
-        yield laspy.CopcReader(file, close_fd=False).query(laspy.Bounds(*box)).array
+        yield from records_near(file, header, bounds)
 
 
 @contextmanager
