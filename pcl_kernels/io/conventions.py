@@ -25,6 +25,8 @@ COLOUR = Spellings(
     ("rgb", "color", "colors", "colour", "colours"),
 )
 INTENSITY = ("intensity", "scalar_intensity")
+PTS_BRIGHTEST = 2047
+PTS_READABLE = (-2048, 65535 - 2048)  # PDAL adds 2,048 to an intensity, and keeps it in 16 bits
 
 Parts = list[tuple[str, int | None]]  # fields, and the component of each if it has several
 
@@ -93,6 +95,16 @@ def intensity(source: Source) -> list[Recoding]:
         return [whole]
     full = next(top for top in (1, 255, 65535, high) if high <= top)
     return [recode(source, field, "intensity", np.uint16, factor=65535 / (full - low), shift=low)]
+
+
+def pts_intensity(source: Source) -> list[Recoding]:
+    """Spread over 0 to Leica's greatest, if PDAL would refuse it as it is."""
+    field = numeric_fields(source.outline).get("intensity")
+    if field is None or source.summary(field).within(*PTS_READABLE):
+        return []
+    low, high, _ = source.summary(field)
+    low, high = min(low or 0, 0), max(high or 0, 1)
+    return [recode(source, field, "intensity", np.uint16, factor=PTS_BRIGHTEST / (high - low), shift=low)]
 
 
 def ascii_names(source: Source, recodings: Sequence[Recoding]) -> list[Recoding]:

@@ -30,7 +30,7 @@ def as_others_read(path):
         return las.xyz, np.stack([las[name] >> 8 for name in RGB], axis=1), None
     if path.suffix == ".pts":
         rows = np.loadtxt(path, skiprows=1)
-        assert rows.shape[1] in (6, 7)
+        assert rows.shape[1] == 7  # PDAL refuses six
         return rows[:, :3], rows[:, -3:], None
     if path.suffix == ".pcd":
         cloud = pypcd4.PointCloud.from_path(path)
@@ -105,6 +105,37 @@ def test_headers_are_ascii(tmp_path, suffix):
     path = saved(tmp_path / f"a{suffix}", pk.Cloud(XYZ, fields))
     assert path.read_bytes().partition(b"end_header" if suffix == ".ply" else b"DATA")[0].isascii()
     assert_holds(pk.read(path), XYZ, fields)
+
+
+def test_pts_colours_get_an_intensity_that_is_not_read_back(tmp_path):
+    path = saved(tmp_path / "a.pts", pk.Cloud(XYZ, COLOURS["8 bits"]))
+    assert path.read_text().splitlines()[1] == "1.5 2 3 0 255 128 0"
+    assert tuple(pk.read(path).fields) == RGB
+    path.write_text(path.read_text().replace("1.5 2 3 0", "1.5 2 3 9"))
+    with pytest.raises(ValueError, match="it has intensities"):
+        pk.read(path)
+
+
+@pytest.mark.parametrize(
+    ("values", "stored"),
+    [
+        ([-2048, 0, 63487], [-2048, 0, 63487]),
+        (np.uint16([0, 13107, 65535]), [0, 409, 2047]),
+        ([np.nan, 0.2, 1], [0, 409, 2047]),
+        ([-5000, -4000, -1], [0, 409, 2046]),
+    ],
+)
+def test_pts_intensity_is_in_the_range_that_pdal_takes(tmp_path, values, stored):
+    path = saved(tmp_path / "a.pts", pk.Cloud(XYZ, {"intensity": values}))
+    assert np.loadtxt(path, skiprows=1)[:, 3].tolist() == stored
+    np.testing.assert_array_equal(pk.read(path)["intensity"], values)
+
+
+def test_pts_files_that_were_joined_do_not_lose_the_second(tmp_path):
+    path = saved(tmp_path / "a.pts", pk.Cloud(XYZ, COLOURS["shares"]))
+    path.write_text(path.read_text() * 2)
+    with pytest.raises(ValueError, match="more lines follow"):
+        pk.read(path)
 
 
 def test_a_pts_file_that_lost_rows_does_not_mismatch_its_further_fields(tmp_path):

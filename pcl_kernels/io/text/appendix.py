@@ -22,6 +22,7 @@ from .parsing import parse
 COMMENT = "#"
 START = f"{COMMENT} {recoding.MARK} ".encode()
 NAMES = f"{recoding.MARK} fields:"
+NO_INTENSITY = f"{recoding.MARK} has no intensity"  # its column is zeros, there only for the colours' sake
 LONGEST_LINE = 1 << 16  # bytes
 
 
@@ -46,9 +47,14 @@ def with_appendix(clouds: Iterator[Cloud], path: Path, start: int, chunking: Chu
         while (line := file.readline()).startswith(START):
             comments.append(line.decode().removeprefix(COMMENT).strip())
             start = file.tell()
+        has_rows = bool(line.strip()) or any(map(bytes.strip, file))
+    if NO_INTENSITY in comments:
+        clouds = map(_without_intensity, clouds)
     names = [name for text in comments if text.startswith(NAMES) for name in text.removeprefix(NAMES).split()]
     recodings, points = recoding.from_notes(comments), chunking.points or STREAMED_POINTS
     if not names:
+        if has_rows:
+            raise ValueError(f"more lines follow its {recoding.MARK} comments; remove those comments")
         yield from (recoding.decode(cloud, recodings) for cloud in clouds)
         return
     further = evenly(_fields(blocks_of(path, chunking, start), names), points)
@@ -59,6 +65,12 @@ def with_appendix(clouds: Iterator[Cloud], path: Path, start: int, chunking: Chu
                 "or was edited; remove those comments"
             )
         yield recoding.decode(cloud.with_fields(**more.fields), recodings)
+
+
+def _without_intensity(cloud: Cloud) -> Cloud:
+    if np.any(cloud.fields.get("intensity", 0)):
+        raise ValueError(f"it has intensities, and the comment {NO_INTENSITY!r}; remove that comment")
+    return cloud.with_fields(intensity=None)
 
 
 def _fields(blocks: Iterator[bytes], names: list[str]) -> Iterator[Cloud]:

@@ -34,18 +34,23 @@ def write(file: BinaryIO, source: Source, suffix: str) -> None:
 
 
 def _write_pts(file: BinaryIO, source: Source) -> None:
-    recodings = conventions.colours(source, np.uint8)
+    """PDAL takes three, four or seven columns, so colours come with an intensity, if only of zeros."""
+    colours = conventions.colours(source, np.uint8)
+    recodings = colours + conventions.pts_intensity(source)
+    lacks_intensity = bool(colours and source.count) and "intensity" not in _named(source.outline)
 
     def stored(columns: Columns) -> Columns:
-        return _named(recoding.encode(columns, recodings))
+        zeros = {"intensity": np.zeros(len(columns["x"]), np.uint8)} if lacks_intensity else {}
+        return _named(recoding.encode(columns, recodings)) | zeros
 
     names = list(stored(source.outline))
-    known = ["intensity"] * ("intensity" in names) + list(COLOURS) * bool(recodings)
+    known = ["intensity"] * ("intensity" in names) + list(COLOURS) * bool(colours)
     plain = [*AXES, *(known if source.count else ())]
     file.write(f"{source.count}\n".encode())
     _write_rows(file, ({name: columns[name] for name in plain} for columns in map(stored, source)), ".pts")
     further = [name for name in names if name not in plain]
     comments = recoding.to_notes(item for item in recodings if item.needs_a_note())
+    comments += [appendix.NO_INTENSITY] if lacks_intensity else []
     comments += [" ".join([appendix.NAMES, *further])] if further else []
     file.writelines(f"{appendix.COMMENT} {comment}\n".encode() for comment in comments)
     if further:
