@@ -14,7 +14,7 @@ from .._types import HostArray
 from . import metadata
 from .chunking import Chunking
 from .cloud import Cloud
-from .columns import from_columns
+from .columns import Columns, from_columns
 from .names import AXES, POINTS_KEYS
 from .options import Options
 from .source import Source
@@ -93,15 +93,17 @@ def to_numpy(column: Any) -> HostArray:
 
 def write(file: BinaryIO, source: Source, suffix: str) -> None:
     stored = {metadata.KEY: metadata.to_json(source.metadata)}
-    tables = (
-        pa.table({name: from_numpy(values) for name, values in chunk.items()}, metadata=stored)
-        for chunk in source
-    )
-    first = next(tables)
-    with _writer(file, first.schema, suffix) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table.cast(first.schema))
+
+    def as_table(chunk: Columns) -> Any:
+        return pa.table({name: from_numpy(values) for name, values in chunk.items()}, metadata=stored)
+
+    # A column of objects has no type until a chunk holds a value in it.
+    has_objects = any(values.dtype.hasobject for values in source.outline.values())
+    schemas = [as_table(chunk).schema for chunk in (source if has_objects else [source.outline])]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    with _writer(file, schema, suffix) as writer:
+        for chunk in source:
+            writer.write_table(as_table(chunk).cast(schema))
 
 
 def _writer(file: BinaryIO, schema: Any, suffix: str) -> Any:
@@ -114,6 +116,7 @@ def _writer(file: BinaryIO, schema: Any, suffix: str) -> Any:
 
 def from_numpy(values: HostArray) -> Any:
     if values.ndim == 1:
-        return pa.array(np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
+        native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        return pa.array(native, from_pandas=values.dtype.hasobject)  # among objects, NaN is a null
     items = values.reshape(math.prod(values.shape[:2]), *values.shape[2:])
     return pa.FixedSizeListArray.from_arrays(from_numpy(items), values.shape[1])

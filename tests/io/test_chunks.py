@@ -147,3 +147,17 @@ def test_copc_within_wide_bounds_is_streamed_by_the_codec_of_this_process(monkey
     found = pk.read(path, bounds=(0, 0, np.inf, np.inf))
     assert len(batches) > 1
     np.testing.assert_array_equal(found.xyz, laspy.read(path).xyz)
+
+
+@pytest.mark.parametrize("later", ["007", ""])
+def test_a_column_of_text_stays_text_in_later_chunks(tmp_path, small_chunks, later):
+    path = tmp_path / "a.csv"
+    path.write_text("x,y,z,tag\n" + "1.5,2,3,oak\n" * 150 + f"1.5,2,3,{later}\n" * 999)
+    assert pk.Cloud.concatenate(pk.read_chunks(path, 50))["tag"].tolist() == ["oak"] * 150 + [later] * 999
+
+
+@pytest.mark.parametrize("suffix", [".feather", ".parquet"])
+def test_a_column_of_text_may_start_after_the_first_chunk(tmp_path, small_chunks, suffix):
+    (tmp_path / "a.csv").write_text("x,y,z,tag\n" + "1.5,2,3,\n" * 999 + "1.5,2,3,oak\n")
+    assert main(["convert", str(tmp_path / "a.csv"), str(tmp_path / f"b{suffix}")]) == 0
+    assert [tag or "" for tag in pk.read(tmp_path / f"b{suffix}")["tag"]] == [""] * 999 + ["oak"]

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     header: list[str] | None
     claimed: int | None  # the number of points, if a line above the data gives it
     grouping: str = ""  # the mark between thousands
+    texts: tuple[str, ...] = ()  # the columns that an earlier block showed to be text
 
 
 def sample_lines(data: bytes) -> list[str]:

@@ -32,7 +32,8 @@ def parse(data: bytes, layout: Layout, lines_before: int) -> tuple[Any, int]:
         rows = [" ".join(row.split()) for row in rows]
     text = _ungrouped(rows, layout) if layout.grouping else "\n".join([*rows, ""])
     if not rows:
-        return pa.table({str(place): pa.array([], pa.int64()) for place in range(len(layout.numeric))}), count
+        types = {str(place): pa.int64() for place in range(len(layout.numeric))}
+        return pa.schema(types | dict.fromkeys(layout.texts, pa.string())).empty_table(), count
     if (table := _read_csv(text.encode(), layout)) is None:
         raise ValueError(_first_fault(lines, layout, lines_before))
     return table, count
@@ -75,7 +76,9 @@ def _read_csv(data: Any, layout: Layout) -> Any:
             pyarrow.csv.ReadOptions(column_names=[str(place) for place in range(len(layout.numeric))]),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
             pyarrow.csv.ConvertOptions(
-                null_values=BLANKS, decimal_point="," if layout.decimal_comma else "."
+                column_types=dict.fromkeys(layout.texts, pa.string()),
+                null_values=BLANKS,
+                decimal_point="," if layout.decimal_comma else ".",
             ),
         )
     except pa.ArrowInvalid:

@@ -62,7 +62,9 @@ def _tables(blocks: Iterable[bytes], layout: Layout) -> Iterator[tuple[Any, int]
             _refuse_marked_rows(lines_of(data, lines_before), [layout.delimiter], lines_before)
         if previous is None:
             data, lines_before = data.split(b"\n", layout.first_line)[-1], layout.first_line
-        yield parse(data, layout, lines_before)
+        table, count = parse(data, layout, lines_before)
+        layout = layout._replace(texts=tuple(field.name for field in table.schema if field.type == "string"))
+        yield table, count
         previous = data
 
 
