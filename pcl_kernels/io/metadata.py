@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._types import HostArray
+
 KEY = "pcl_kernels_metadata"
 LAS_HEADER = "las_header"  # laspy's object, which only a LAS file can hold
 STANDARD_TIME = "standard_gps_time"  # whether gps_time is that, or seconds of a week
@@ -12,6 +14,13 @@ STANDARD_TIME = "standard_gps_time"  # whether gps_time is that, or seconds of a
 
 def portable(metadata: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in metadata.items() if name != LAS_HEADER}
+
+
+def numbers(metadata: dict[str, Any], key: str, default: Any) -> HostArray:
+    """An item as floats of the default's shape. Another program's item of that name may be anything else."""
+    found, shape = np.asarray(metadata.get(key)), np.shape(default)
+    fits = found.dtype.kind in "iuf" and found.shape in ((), shape)
+    return np.broadcast_to(found if fits else default, shape).astype(np.float64)
 
 
 def to_json(metadata: dict[str, Any]) -> str:

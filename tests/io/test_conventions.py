@@ -274,3 +274,11 @@ def test_las_header_text_becomes_ascii_and_waveforms_stay_where_it_points(tmp_pa
     written = saved(tmp_path / "b.laz", pk.read(tmp_path / "a.las")).read_bytes()
     assert written[struct.unpack_from("<Q", written, 227)[0] :] == record
     assert laspy.read(tmp_path / "b.laz").header.generating_software == "Releve"
+
+
+@pytest.mark.parametrize("suffix", [".laz", ".pcd"])
+def test_metadata_that_only_shares_a_name_is_passed_over(tmp_path, suffix):
+    np.savez(tmp_path / "a.npz", coord=XYZ, offset=[1, 3], scale="m", width=[1, 2], viewpoint=np.eye(4))
+    back = pk.read(saved(tmp_path / f"b{suffix}", pk.read(tmp_path / "a.npz")))
+    np.testing.assert_allclose(back.xyz, XYZ, rtol=1e-15)
+    assert suffix == ".laz" or back.metadata["viewpoint"] == [0, 0, 0, 1, 0, 0, 0]

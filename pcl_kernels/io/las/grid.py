@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._types import HostArray
+from ..metadata import numbers
 from ..names import AXES
 from ..source import Source
 
@@ -32,9 +33,7 @@ def choose_grid(source: Source, scales: HostArray | None) -> Grid:
         raise ValueError("LAS cannot hold NaN or infinite coordinates; leave those points out (--finite)")
     ends = np.array([[summary.low or 0, summary.high or 0] for summary in summaries], np.float64).T
     centre = np.rint(ends[0] / 2 + ends[1] / 2)
-    own_scales, own_offsets = (
-        np.broadcast_to(source.metadata.get(key, np.nan), 3).astype(float) for key in ("scale", "offset")
-    )
+    own_scales, own_offsets = (numbers(source.metadata, key, [np.nan] * 3) for key in ("scale", "offset"))
 
     def reaches(grid: Grid) -> bool:
         return bool((abs(ends - grid.offsets) < MAX_STEPS * grid.scales).all())

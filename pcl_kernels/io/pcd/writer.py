@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import conventions, recoding
 from ..columns import Columns, plain_numbers, to_records
+from ..metadata import numbers
 from ..names import AXES, COLOURS, ascii_name, header_names
 from ..recoding import Recoding, recode
 from ..source import Source
@@ -63,7 +64,7 @@ def _header(columns: Columns, source: Source, notes: list[str]) -> str:
     names = header_names(map(ascii_name, columns))
     if PADDING in names:
         raise ValueError(f"a field named {PADDING!r} would be padding in a PCD file; rename it")
-    width, height = source.metadata.get("width", 0), source.metadata.get("height", 0)
+    width, height = (numbers(source.metadata, key, 0) for key in ("width", "height"))
     is_organised = width * height == source.count > 0
     lines = {
         "VERSION": ["0.7"],
@@ -73,7 +74,7 @@ def _header(columns: Columns, source: Source, notes: list[str]) -> str:
         "COUNT": [math.prod(values.shape[1:]) for values in columns.values()],
         "WIDTH": [int(width) if is_organised else source.count],
         "HEIGHT": [int(height) if is_organised else 1],
-        "VIEWPOINT": map(float, source.metadata.get("viewpoint", NO_VIEWPOINT)),
+        "VIEWPOINT": numbers(source.metadata, "viewpoint", NO_VIEWPOINT).tolist(),
         "POINTS": [source.count],
         "DATA": ["binary"],
     }
