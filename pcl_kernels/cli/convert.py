@@ -44,13 +44,20 @@ def _convert(arguments: argparse.Namespace) -> int:
         source = Source.surveyed(lambda: _chosen_points(arguments))
         write_source(out, source, format_arguments)
         count, names = source.count, list(source.outline)
-        if "crs" in source.metadata and suffix not in KEEP_METADATA:
-            print(
-                f"pcl-kernels: warning: a {suffix} file has no place for the coordinate system",
-                file=sys.stderr,
-            )
+        for warning in _warnings(source, suffix):
+            print(f"pcl-kernels: warning: {warning}", file=sys.stderr)
     print(printable(f"Wrote {counted(count, 'point')} to {out}: {', '.join(names)}"))
     return 0
+
+
+def _warnings(source: Source, suffix: str) -> Iterator[str]:
+    if "crs" in source.metadata and suffix not in KEEP_METADATA:
+        yield f"a {suffix} file has no place for the coordinate system"
+    if suffix == ".pcd":
+        from ..io.pcd.writer import needs_float64
+
+        if needs_float64(source):
+            yield "these coordinates need float64, which PCL and Open3D misread in PCD; write .ply for them"
 
 
 def _chosen_points(arguments: argparse.Namespace) -> Iterator[Cloud]:

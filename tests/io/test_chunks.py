@@ -161,3 +161,10 @@ def test_a_column_of_text_may_start_after_the_first_chunk(tmp_path, small_chunks
     (tmp_path / "a.csv").write_text("x,y,z,tag\n" + "1.5,2,3,\n" * 999 + "1.5,2,3,oak\n")
     assert main(["convert", str(tmp_path / "a.csv"), str(tmp_path / f"b{suffix}")]) == 0
     assert [tag or "" for tag in pk.read(tmp_path / f"b{suffix}")["tag"]] == [""] * 999 + ["oak"]
+
+
+@pytest.mark.parametrize("origin", [0, UTM])
+def test_convert_warns_of_a_pcd_file_that_open3d_would_misread(rng, tmp_path, capsys, origin):
+    path = saved(tmp_path / "a.ply", pk.Cloud(rng.random((9, 3)) + origin))
+    assert main(["convert", str(path), str(tmp_path / "b.pcd")]) == 0
+    assert ("write .ply" in capsys.readouterr().err) == (origin is UTM)

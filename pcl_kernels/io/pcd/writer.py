@@ -41,12 +41,16 @@ def _recodings(source: Source) -> list[Recoding]:
     ]
     if intensity := conventions.numeric_fields(source.outline).get("intensity"):
         found.append(recode(source, intensity, "intensity", np.float32))
-    if source.outline["x"].dtype != np.float32:
-        summaries = [source.summary(axis)._replace(finite=True) for axis in AXES]
-        axes = [recode(source, axis, axis, np.float32) for axis in AXES]
-        is_near = all(summary.within(-FLOAT32_REACH, FLOAT32_REACH) for summary in summaries)
-        found += axes if is_near or not any(axis.exact for axis in axes) else []
+    if source.outline["x"].dtype != np.float32 and not needs_float64(source):
+        found += [recode(source, axis, axis, np.float32) for axis in AXES]
     return found + conventions.ascii_names(source, found)
+
+
+def needs_float64(source: Source) -> bool:
+    """Whether float32 would round coordinates that lie far from the origin."""
+    summaries = (source.summary(axis)._replace(finite=True) for axis in AXES)
+    is_near = all(summary.within(-FLOAT32_REACH, FLOAT32_REACH) for summary in summaries)
+    return not is_near and any(recode(source, axis, axis, np.float32).exact for axis in AXES)
 
 
 def _packed(columns: Columns) -> Columns:
