@@ -82,5 +82,5 @@ def _header(columns: Columns, source: Source, notes: list[str]) -> str:
         "POINTS": [source.count],
         "DATA": ["binary"],
     }
-    described = (" ".join([key, *map(str, words)]) for key, words in lines.items())  # type: ignore[call-overload]
+    described = (" ".join([key, *map(str, words)]) for key, words in lines.items())
     return "\n".join([*(f"# {note}" for note in notes), *described, ""])
