@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .job import Result
-from .manifest import Failure, StoredScan, by_input, without_paths
+from .manifest import Failure, Manifest, StoredScan, by_input, without_paths
 from .plan import Plan
-from .storage import SCANS, checksum_of, remove_partial_files, scan_file, tile_sources
+from .storage import SCANS, checksum_of, listed_tiles, remove_partial_files, scan_file, tile_sources
 
 
 class Outcome(NamedTuple):
@@ -22,32 +22,47 @@ class Outcome(NamedTuple):
 
 
 def carry_out(plan: Plan, results: Iterable[Result], prune: bool) -> Outcome:
-    folder, manifest = plan.job.folder, plan.manifest
+    folder, root, manifest = plan.job.folder, plan.job.root, plan.manifest
     sources = [scan.source for scan in manifest.pending]
     if "tile_size" in manifest.settings:
         sources += [name for source in sources for name in tile_sources(source, [(0, 0)])]
     remove_partial_files(folder, [*sources, *(scan.source for scan in (*manifest.scans, *manifest.failed))])
+    # Once this manifest stands, nothing shows that the recovered scans are new.
+    removed = _renamed(folder, plan.gone, plan.recovered)
     if sources:
-        manifest.save(folder)
+        manifest = _save_without(folder, manifest, removed)
     outcomes = list(results)
     stored = [scan for outcome in outcomes if isinstance(outcome, list) for scan in outcome]
     failed = [outcome for outcome in outcomes if isinstance(outcome, Failure)] + plan.gaps
 
-    removed = _renamed(folder, plan.gone, stored + plan.recovered) | (_prunable(plan) if prune else set())
-    scans = [scan for scan in manifest.scans if scan.origin not in removed] + stored
-    widest = max((scan.dtype for scan in scans if scan.points and scan.dtype), default=manifest.dtype)
-    earlier_failures = [
-        scan for scan in manifest.failed if not prune or os.path.lexists(plan.job.root / scan.origin)
-    ]
-    failures = earlier_failures + [without_paths(failure, plan.job.root) for failure in failed]
-    replace(manifest, dtype=widest, scans=scans, failed=failures, pending=[]).save(folder)
-
-    gone = [scan for scan in plan.gone if scan.origin in removed]
-    _delete(folder, {*removed, *(scan.source for scan in gone)})
+    removed |= _renamed(folder, [scan for scan in plan.gone if scan.origin not in removed], stored)
+    if prune:
+        names = {scan.origin for scan in (*plan.gone, *manifest.failed)}
+        removed |= {name for name in names if _is_deleted(root / name)}
+    failures = manifest.failed + [without_paths(failure, root) for failure in failed]
+    finished = replace(manifest, scans=manifest.scans + stored, failed=failures, pending=[])
+    _save_without(folder, finished, removed)
     remove_partial_files(folder, sources)  # a cluster's worker may have been killed on the way
     return Outcome(
-        plan.unchanged + stored, failed, [scan for scan in plan.gone if scan.origin not in removed], gone
+        stored=plan.unchanged + stored,
+        failed=failed,
+        missing=[scan for scan in plan.gone if scan.origin not in removed],
+        removed=[scan for scan in plan.gone if scan.origin in removed],
     )
+
+
+def _save_without(folder: Path, manifest: Manifest, inputs: set[str]) -> Manifest:
+    """Their files are deleted only when no manifest lists them."""
+    scans = [scan for scan in manifest.scans if scan.origin not in inputs]
+    failed = [scan for scan in manifest.failed if scan.origin not in inputs]
+    widest = max((scan.dtype for scan in scans if scan.points and scan.dtype), default=manifest.dtype)
+    kept = replace(manifest, dtype=widest, scans=scans, failed=failed)
+    kept.save(folder)
+    sources = [scan.source for scan in (*manifest.scans, *manifest.failed) if scan.origin in inputs]
+    if "tile_size" in manifest.settings:  # a failed input may have tiles from when it could be read
+        sources += [source for name in inputs for source in (*listed_tiles(folder, name), name)]
+    _delete(folder, sources)
+    return kept
 
 
 def _renamed(folder: Path, gone: list[StoredScan], new: list[StoredScan]) -> set[str]:
@@ -66,18 +81,18 @@ def _renamed(folder: Path, gone: list[StoredScan], new: list[StoredScan]) -> set
     return renamed
 
 
-def _prunable(plan: Plan) -> set[str]:
-    """Not what lies behind a broken link or an unreadable folder, which may come back."""
-    hidden = tuple(f"{gap.origin}/" for gap in plan.gaps)
-    names = {scan.origin for scan in plan.gone if not scan.origin.startswith(hidden)}
-    return {name for name in names if not os.path.lexists(plan.job.root / name)}
+def _is_deleted(path: Path) -> bool:
+    """Not if it is, or lies behind, a broken link or an unreadable folder: it may then come back."""
+    nearest = next(filter(os.path.lexists, (path, *path.parents)))
+    return nearest != path and (os.path.isfile(nearest) or os.access(nearest, os.X_OK))  # noqa: PTH113
 
 
-def _delete(folder: Path, sources: set[str]) -> None:
+def _delete(folder: Path, sources: list[str]) -> None:
     scans = (folder / SCANS).resolve()
     for source in sources:
         path = folder / scan_file(source)
-        if path.parent.resolve().is_relative_to(scans):  # whatever the manifest says
-            path.unlink(missing_ok=True)
+        # Nothing outside the dataset, whatever the manifest says.
+        if os.path.isfile(path) and path.parent.resolve().is_relative_to(scans):  # noqa: PTH113
+            path.unlink()
             with contextlib.suppress(OSError):
                 path.parent.rmdir()

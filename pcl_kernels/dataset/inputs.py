@@ -22,6 +22,7 @@ class Inputs(NamedTuple):
     """Each is named by its path below `root`."""
 
     root: Path
+    folders: set[Path]  # those that were given
     scans: list[str]  # in order
     ignored: list[str]  # files that are not scans
     unlabelled: list[str]  # scans of sequences that have no labels
@@ -40,14 +41,14 @@ def find_inputs(
     if pattern is not None and not (isinstance(pattern, str) and pattern.strip(".")):
         raise ValueError(f"pattern must be a glob such as '*.bin' or 'lidar/*', got {pattern!r}")
     named_layout = None if layout is None else LAYOUTS[checks.choice("layout", layout, tuple(LAYOUTS))]
-    folders = [path for path in paths if path.is_dir()]
+    folders = {path for path in paths if path.is_dir()}
     common = Path(os.path.commonpath([path if path in folders else path.parent for path in paths]))
     root = next(
         (each for each in (common, *common.parents) if earlier and root_id(each) == earlier.root), common
     )
 
     gaps: dict[Path, str] = {}
-    found = sorted({file for folder in folders for file in _files_in(folder, pattern, gaps)}, key=str)
+    found = sorted({file for folder in sorted(folders) for file in _files_in(folder, pattern, gaps)}, key=str)
     known = {root / scan.origin for scan in (*earlier.scans, *earlier.pending)} if earlier else set()
     if named_layout:
         chosen = _scans_of(named_layout, found) if found else []
@@ -63,7 +64,8 @@ def find_inputs(
         return "/".join(file.parts[len(root.parts) :])
 
     named_gaps = {name(path): reason for path, reason in gaps.items()}
-    return Inputs(root, names(scans - unlabelled), names(set(found) - scans), names(unlabelled), named_gaps)
+    ignored = names(set(found) - scans)
+    return Inputs(root, folders, names(scans - unlabelled), ignored, names(unlabelled), named_gaps)
 
 
 def absolute_path(path: AnyPath, argument: str) -> Path:

@@ -18,7 +18,7 @@ from .contents import scan_arrays
 from .loading import Loaded, load_chunks
 from .manifest import Failure, PendingScan, StoredScan
 from .settings import Settings
-from .storage import MANIFEST, TILES, Arrays, load_arrays, save_arrays, scan_file, tile_sources
+from .storage import MANIFEST, TILES, Arrays, listed_tiles, save_arrays, scan_file, tile_sources
 from .tiles import Tile, tiles_of
 
 Result = list[StoredScan] | Failure
@@ -67,9 +67,8 @@ class Job:
         except OSError as error:
             if error.errno not in BAD_NAME:
                 raise
-            return self.failure(
-                scan.origin, ValueError(f"the dataset cannot have a file of its name: {error}")
-            )
+            reason = f"the dataset cannot have a file of its name: {error.strerror}"
+            return self.failure(scan.origin, ValueError(reason))
 
     def chunks(self, name: str, chunking: Chunking) -> Iterator[Loaded]:
         return load_chunks(self.root / name, self.settings, self.options, self.columns, chunking)
@@ -136,10 +135,8 @@ class Job:
                 (source,) = tile_sources(scan.source, [tile.place])
                 stored.append(self._save(source, scan, self._tile_arrays(tile, alone)))
                 del tile  # or two would be in memory at once
-        with contextlib.suppress(OSError, ValueError):
-            earlier = load_arrays(self.folder / scan_file(scan.source), [TILES])[TILES].tolist()
-            for source in set(tile_sources(scan.source, earlier)) - {item.source for item in stored}:
-                (self.folder / scan_file(source)).unlink(missing_ok=True)
+        for source in set(listed_tiles(self.folder, scan.source)) - {item.source for item in stored}:
+            (self.folder / scan_file(source)).unlink(missing_ok=True)
         self._write(scan.source, {TILES: np.array(places, np.int64)})
         return stored
 

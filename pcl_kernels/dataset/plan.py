@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..io.chunking import STREAMED_POINTS, Chunking
+from ..io.formats import MODULES
 from .inputs import Inputs
 from .job import Job
 from .loading import stamp_of
 from .manifest import Failure, Manifest, PendingScan, StoredScan, by_input, root_id
-from .resume import already_stored
+from .resume import already_stored, recover
 from .sampling import commonest
 from .settings import refuse_differences
 from .storage import TILES, checksum_of, load_arrays, scan_file
@@ -74,7 +75,7 @@ def _is_gone(job: Job, name: str) -> bool:
 
 def _refuse_other_inputs(folder: Path, earlier: Manifest, names: list[str], prune: bool) -> None:
     """All of a dataset's names start from one folder. That may move, if the stored scans move with it."""
-    stored = {scan.origin for scan in earlier.scans}
+    stored = {scan.origin for scan in (*earlier.scans, *earlier.pending)}
     if stored <= set(names) or (prune and not stored.isdisjoint(names)):
         return
     raise ValueError(
@@ -147,7 +148,10 @@ def _is_replaceable(job: Job, scan: PendingScan, path: Path, failed_before: bool
 def _carry_over(job: Job, earlier: Manifest, inputs: Inputs, given: set[str]) -> Manifest:
     """What earlier runs recorded about the scans that this run was not given."""
     settled = {*given, *inputs.ignored, *inputs.unlabelled, *inputs.gaps}
-    failed = [scan for scan in earlier.failed if scan.origin not in settled]
+    scans = [scan for scan in earlier.scans if scan.origin not in given]
+    failed = [
+        scan for scan in earlier.failed if scan.origin not in settled and not _is_searched_gap(inputs, scan)
+    ]
     for scan in earlier.pending:
         if scan.origin in settled:
             continue
@@ -156,14 +160,20 @@ def _carry_over(job: Job, earlier: Manifest, inputs: Inputs, given: set[str]) ->
                 f"{job.folder} holds an unfinished run that includes {job.root / scan.origin}; run that "
                 "command again first, or choose another folder"
             )
-        failed.append(Failure(scan.source, scan.origin, f"{scan.origin}: removed during an unfinished run"))
-    return replace(
-        earlier,
-        scans=[scan for scan in earlier.scans if scan.origin not in given],
-        failed=[scan for scan in failed if _has_left_a_trace(job, scan)],
-    )
+        if items := recover(job, scan):
+            scans += items
+        else:
+            reason = "removed during an unfinished run"
+            failed.append(Failure(scan.source, scan.origin, f"{scan.origin}: {reason}"))
+    return replace(earlier, scans=scans, failed=[scan for scan in failed if _has_left_a_trace(job, scan)])
+
+
+def _is_searched_gap(inputs: Inputs, scan: Failure) -> bool:
+    """A link or folder that could not be searched, and that this run has tried again."""
+    path = inputs.root / scan.origin
+    return path.suffix.lower() not in MODULES and not inputs.folders.isdisjoint([path, *path.parents])
 
 
 def _has_left_a_trace(job: Job, scan: Failure) -> bool:
     """A bad input that was deleted, and was never stored, is no longer a gap in the dataset."""
-    return any(map(os.path.exists, (job.root / scan.origin, job.folder / scan_file(scan.source))))
+    return any(map(os.path.lexists, (job.root / scan.origin, job.folder / scan_file(scan.source))))

@@ -11,7 +11,7 @@ from ..io.reading import contents_of
 from .job import Job, describe
 from .layouts import layout_of
 from .manifest import Manifest, PendingScan, StoredScan, by_input
-from .storage import MANIFEST, TILES, checksum_of, load_arrays, scan_file, tile_sources
+from .storage import MANIFEST, checksum_of, listed_tiles, load_arrays, scan_file
 
 
 def already_stored(job: Job, earlier: Manifest, scans: list[PendingScan]) -> list[StoredScan]:
@@ -24,7 +24,7 @@ def already_stored(job: Job, earlier: Manifest, scans: list[PendingScan]) -> lis
         if all((name, item.stamp) in wanted and _is_intact(job.folder, item, listed_at) for item in items)
     }
     for scan in earlier.pending:
-        if (scan.origin, scan.stamp) in wanted and (items := _recover(job, scan)):
+        if (scan.origin, scan.stamp) in wanted and (items := recover(job, scan)):
             stored[scan.origin] = items
     misread = _read_with_other_columns(job, stored)
     return [item for name, items in stored.items() if name not in misread for item in items]
@@ -43,14 +43,14 @@ def _is_intact(folder: Path, scan: StoredScan, listed_at: int) -> bool:
         return False
 
 
-def _recover(job: Job, scan: PendingScan) -> list[StoredScan]:
+def recover(job: Job, scan: PendingScan) -> list[StoredScan]:
     """A file appears whole, so one that is new since the run began is that run's result."""
     path = job.folder / scan_file(scan.source)
     if checksum_of(path) in (None, "", scan.replaces):
         return []
     try:
         is_tiled = "tile_size" in job.settings
-        sources = tile_sources(scan.source, load_arrays(path)[TILES].tolist()) if is_tiled else [scan.source]
+        sources = listed_tiles(job.folder, scan.source) if is_tiled else [scan.source]
         paths = {source: job.folder / scan_file(source) for source in sources}
         return [
             describe(source, scan, load_arrays(path), path.stat().st_size, checksum_of(path) or "")

@@ -37,6 +37,14 @@ def tile_sources(source: str, places: Iterable[Sequence[int]]) -> list[str]:
     return [f"{source}/{x}_{y}" for x, y in places]
 
 
+def listed_tiles(folder: Path, source: str) -> list[str]:
+    """The sources of the tiles that an input last gave, if its list of them can be read."""
+    try:
+        return tile_sources(source, load_arrays(folder / scan_file(source), [TILES])[TILES].tolist())
+    except (OSError, TypeError, ValueError):
+        return []
+
+
 def is_stored_scan(path: Path) -> bool:
     """Whether a file is some dataset's output, and so no input, wherever that dataset lies."""
     if path.suffix != ".npz" or MODULES.keys().isdisjoint(

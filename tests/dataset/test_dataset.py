@@ -280,8 +280,8 @@ def test_other_inputs_cannot_pass_off_a_stopped_run_as_finished(scans, out):
         voxelize_dataset(scans / "c.bin", out, **SETTINGS)
 
     (scans / "a.bin").unlink()
-    voxelize_dataset(scans, out, **SETTINGS)
-    assert [failure.source for failure in VoxelDataset(out).failed] == ["a.bin"]
+    assert voxelize_dataset(scans, out, **SETTINGS).missing == ("a.bin",)
+    assert sources(out) == ["a.bin", "b.bin", "c.bin"]
 
 
 def test_dataset_indexes_like_a_list_and_pickles(made, monkeypatch):

@@ -132,3 +132,69 @@ def test_a_file_system_with_no_locks_is_named(scans, run, monkeypatch, code):
     monkeypatch.setattr(fcntl, "flock", refuse)
     with pytest.raises(OSError, match="has no locks"):
         run()
+
+
+def test_pruning_spares_what_is_behind_a_broken_link_outside_the_inputs(scans, out, run, tmp_path):
+    run()
+    shutil.rmtree(scans / "sub")
+    (scans / "sub").symlink_to(tmp_path / "unmounted")
+    report = pk.voxelize_dataset(scans / "a.bin", out, **SETTINGS, prune=True)
+    assert (report.missing, report.removed) == (("sub/c.bin",), ())
+
+
+def test_a_mended_link_is_no_longer_a_failure(scans, out, run, tmp_path):
+    (scans / "more").symlink_to(tmp_path / "disk")
+    run()
+    pk.voxelize_dataset(scans / "sub", out, **SETTINGS)
+    assert [failure.source for failure in pk.VoxelDataset(out).failed] == ["more"]
+    write_scan(tmp_path / "disk/d.bin", 4)
+    run()
+    assert (pk.VoxelDataset(out).failed, sources(out)[2]) == ((), "more/d.bin")
+
+
+@pytest.mark.parametrize("options", [{}, {"tile_size": 4}])
+def test_pruning_deletes_what_a_failed_input_once_gave(scans, out, run, tmp_path, options):
+    run(**options)
+    (scans / "b.bin").write_bytes(b"torn!")
+    assert len(run(**options).failed) == 1
+    (scans / "b.bin").unlink()
+    run(prune=True, **options)
+    pk.voxelize_dataset(scans, tmp_path / "fresh", **SETTINGS, **options)
+    assert snapshot(out) == snapshot(tmp_path / "fresh")
+
+
+def test_a_rename_outlasts_two_interruptions(scans, out, run):
+    run()
+    for name in "ab":
+        (scans / f"{name}.bin").rename(scans / f"{name}2.bin")
+    write_scan(scans / "z.bin", 9)
+    for _ in range(2):
+        run_until(KeyboardInterrupt(), scans, out)
+    assert (run().missing, sources(out)) == ((), ["a2.bin", "b2.bin", "sub/c.bin", "z.bin"])
+    assert not (out / "scans/a.bin.npz").exists()
+
+
+def test_a_scan_that_a_stopped_run_stored_may_be_renamed(scans, out, run, tmp_path):
+    run_until(KeyboardInterrupt(), scans, out)
+    (scans / "a.bin").rename(scans / "d.bin")
+    assert run().removed == ("a.bin",)
+    pk.voxelize_dataset(scans, tmp_path / "fresh", **SETTINGS)
+    assert snapshot(out) == snapshot(tmp_path / "fresh")
+
+
+def test_inputs_from_elsewhere_do_not_finish_a_stopped_run(scans, out, tmp_path):
+    run_until(KeyboardInterrupt(), scans, out)
+    write_scan(tmp_path / "other/d.bin")
+    before = snapshot(out)
+    with pytest.raises(ValueError, match="another folder"):
+        pk.voxelize_dataset(tmp_path / "other", out, **SETTINGS)
+    assert snapshot(out) == before
+
+
+def test_a_name_that_cannot_be_stored_does_not_give_away_the_output_folder(scans, out, run):
+    run()
+    write_scan(scans / "d.bin")
+    (out / "scans/d.bin.npz").mkdir()
+    run()
+    (failure,) = pk.VoxelDataset(out).failed
+    assert failure.error == "d.bin: the dataset cannot have a file of its name: Is a directory"
