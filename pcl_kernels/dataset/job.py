@@ -50,6 +50,7 @@ class Job:
     options: Options
     gpu: int | None
     columns: tuple[str, ...] | None = None  # until a sample of the scans has settled them
+    earlier_columns: tuple[str, ...] = ()  # the dataset's before this run
 
     def store(self, scan: PendingScan, alone: bool = False, watch: Watcher | None = None) -> Result:
         """A bad input is a `Failure`. A failed write raises, because the next would fail too."""
@@ -71,7 +72,8 @@ class Job:
             return self.failure(scan.origin, ValueError(reason))
 
     def chunks(self, name: str, chunking: Chunking) -> Iterator[Loaded]:
-        return load_chunks(self.root / name, self.settings, self.options, self.columns, chunking)
+        path, in_use = self.root / name, self.columns or self.earlier_columns
+        return load_chunks(path, self.settings, self.options, self.columns, in_use, chunking)
 
     def compute(self, name: str, alone: bool = False) -> Arrays | Failure:
         try:

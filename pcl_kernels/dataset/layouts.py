@@ -47,6 +47,10 @@ class Layout:
     def options(self, given: Options, names_in_use: tuple[str, ...]) -> Options:
         return given
 
+    def keeping(self, columns: tuple[str, ...]) -> "Layout":
+        """As it reads for a dataset that already has these columns."""
+        return self
+
     def read(self, scan: Path, options: Options, chunking: Chunking, labels: str | None) -> Chunks:
         chunks = contents_of(scan, options, chunking)
         if labels is None:
@@ -133,6 +137,12 @@ class Pointcept(Layout):
     title = "Pointcept"
     FIELDS = (("strength", ("intensity",)), ("color", COLOURS), ("normal", PLY_NORMALS))
 
+    def __init__(self, has_fields: bool = True) -> None:
+        self._fields = dict(self.FIELDS) if has_fields else {}
+
+    def keeping(self, columns: tuple[str, ...]) -> Layout:
+        return Pointcept(has_fields=columns != AXES)
+
     def is_scan(self, path: Path) -> bool:
         return path.name == "coord.npy"
 
@@ -144,13 +154,13 @@ class Pointcept(Layout):
         return next(filter(Path.exists, (scan.parent / f"{name}.npy" for name in names)), None)
 
     def field_files(self, scan: Path) -> list[Path]:
-        return list(filter(Path.exists, (scan.with_name(f"{name}.npy") for name, _ in self.FIELDS)))
+        return list(filter(Path.exists, (scan.with_name(f"{name}.npy") for name in self._fields)))
 
     def read(self, scan: Path, options: Options, chunking: Chunking, labels: str | None) -> Chunks:
         (contents,) = contents_of(scan, options, Chunking())
         cloud = as_cloud(contents)
         for path in self.field_files(scan):
-            names = dict(self.FIELDS)[path.stem]
+            names = self._fields[path.stem]
             cloud = cloud.with_fields(**dict(zip(names, _columns(path, len(cloud), len(names)), strict=True)))
         if labels is None:
             return iter([(cloud, None)])

@@ -29,11 +29,16 @@ class Loaded(NamedTuple):
 
 
 def load_chunks(
-    path: Path, settings: Settings, options: Options, columns: tuple[str, ...] | None, chunking: Chunking
+    path: Path,
+    settings: Settings,
+    options: Options,
+    columns: tuple[str, ...] | None,
+    names_in_use: tuple[str, ...],
+    chunking: Chunking,
 ) -> Iterator[Loaded]:
     """The scan must have the dataset's `columns`, in any order, if those are settled."""
-    layout = layout_of(path)
-    options = layout.options(options, (*(columns or ()), *settings.get("fields", ())))
+    layout = layout_of(path).keeping(names_in_use)
+    options = layout.options(options, (*names_in_use, *settings.get("fields", ())))
     for contents, labels in layout.read(path, options, chunking, settings.get("labels")):
         try:
             loaded = _as_rows(contents, settings.get("fields"), columns)

@@ -53,6 +53,7 @@ def plan_run(job: Job, inputs: Inputs, earlier: Manifest | None, prune: bool) ->
         for scan in scans
         if scan.origin not in done
     ]
+    job = replace(job, earlier_columns=earlier.columns)
     kept = _carry_over(job, earlier, inputs, {scan.origin for scan in scans})
     if any(scan.points for scan in [*kept.scans, *unchanged]):
         job = replace(job, columns=earlier.columns)

@@ -164,3 +164,17 @@ def test_what_is_no_cloud_is_no_second_kind(rng, tmp_path, run):
     put(tmp_path / "in/times.npy", np.arange(9.0))
     report = run()
     assert (report.scans, report.failed, len(report.ignored)) == (2, (), 2)
+
+
+def test_a_rerun_keeps_the_columns_that_a_dataset_was_made_with(rng, tmp_path, run):
+    scene = tmp_path / "in/pointcept/scene"
+    put(scene / "coord.npy", rng.random((500, 3), "f4"))
+    run()
+    put(scene / "color.npy", np.ones((500, 3), "u1"))
+    assert run().columns == ("x", "y", "z")
+
+    scan = tmp_path / "in/LIDAR_TOP/a.pcd.bin"
+    write_scan(scan, columns=5)
+    run("second", layout="nuscenes", columns=5)
+    write_scan(scan, seed=1, columns=5)
+    assert run("second", layout="nuscenes").columns[4] == "column_4"
