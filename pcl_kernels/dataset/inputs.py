@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .. import _checks as checks
 from ..io.formats import MODULES
 from ..io.options import Options
-from .kinds import kinds_of, several_kinds, the_one_kind
+from .kinds import GENERAL_FORMATS, kinds_of, several_kinds, the_one_kind
 from .layouts import LAYOUTS, PLAIN, Layout, layout_of
 from .manifest import Manifest, root_id
 from .settings import Settings
@@ -116,12 +116,24 @@ def _recognise(files: list[Path], known: set[Path], options: Options, settings: 
         return [*(scan for scans in settled for scan in scans), *known.intersection(others)]
     kinds = {f"{layout.title}'s scans": scans for layout, scans in by_layout.items()}
     for layout, scans in by_layout.items():
-        suffix = scans[0].suffix
-        if strays := [file for file in others if file.suffix == suffix and not layout.is_side_file(file)]:
-            kinds[f"other {suffix} files"] = strays
+        kinds |= {f"other {suffix} files": files for suffix, files in _rivals(layout, scans, others).items()}
     if len(kinds) > 1:
         raise several_kinds(kinds, ", or name a layout (--layout)")
     return next(iter(kinds.values()))
+
+
+def _rivals(layout: Layout, scans: list[Path], others: list[Path]) -> dict[str, list[Path]]:
+    """By suffix, the files that are not the layout's own, and are too like its scans or too many to ignore."""
+    by_suffix = collections.defaultdict(list)
+    for file in others:
+        suffix = file.suffix.lower()
+        if (suffix == scans[0].suffix or suffix not in GENERAL_FORMATS) and not layout.is_side_file(file):
+            by_suffix[suffix].append(file)
+    return {
+        suffix: files
+        for suffix, files in by_suffix.items()
+        if suffix == scans[0].suffix or len(files) > len(scans)
+    }
 
 
 def _without_labels(scans: set[Path], labels: str | None) -> set[Path]:

@@ -31,7 +31,7 @@ class Layout:
         return True
 
     def is_side_file(self, path: Path) -> bool:
-        """Whether the dataset has this file though it has the scans' suffix."""
+        """Whether the dataset has this file, though it looks like a scan."""
         return False
 
     def sequence(self, scan: Path) -> Path:
@@ -100,7 +100,9 @@ class NuScenes(Layout):
         return nuscenes.is_lidar_scan(path)
 
     def is_side_file(self, path: Path) -> bool:
-        return "lidarseg" in path.parts[-3:] or _is_detector_cache(path)
+        return (
+            "lidarseg" in path.parts[-3:] or path.parent.name.startswith("RADAR_") or _is_detector_cache(path)
+        )
 
     def sequence(self, scan: Path) -> Path:
         return scan  # the sweeps between key frames have no labels, nor has the test set

@@ -178,3 +178,11 @@ def test_a_rerun_keeps_the_columns_that_a_dataset_was_made_with(rng, tmp_path, r
     run("second", layout="nuscenes", columns=5)
     write_scan(scan, seed=1, columns=5)
     assert run("second", layout="nuscenes").columns[4] == "column_4"
+
+
+def test_a_few_files_of_a_layout_do_not_displace_a_survey(rng, tmp_path, run):
+    write_scan(tmp_path / "in/trial/velodyne/000000.bin")
+    for name in "ab":
+        put(tmp_path / f"in/survey/{name}.ply", rng.random((9, 3)))
+    with pytest.raises(ValueError, match=r"2 of other \.ply files.*--pattern '\*\.ply'"):
+        run()
