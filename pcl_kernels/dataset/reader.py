@@ -1,7 +1,9 @@
 """Read a voxelized dataset."""
 
+import collections
 import copy
 import fnmatch
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex
@@ -153,16 +155,15 @@ class VoxelDataset:
         keys = [which] if isinstance(which, str) else list(which)
         if not keys or not all(isinstance(key, str) for key in keys):
             return np.arange(len(self))[np.asarray(keys) if keys else []].tolist()
-        exact = {source: place for place, source in enumerate(self.sources)}
-        found = ([exact[key]] if key in exact else self._matching(key) for key in keys)
+        below = collections.defaultdict(list)  # by each source, and each folder of it
+        for place, source in enumerate(self.sources):
+            for name in itertools.accumulate(source.split("/"), "{}/{}".format):
+                below[name].append(place)
+        found = (below.get(key.rstrip("/")) or self._matching(key) for key in keys)
         return list(dict.fromkeys(place for places in found for place in places))
 
     def _matching(self, glob: str) -> list[int]:
-        places = [
-            place
-            for place, source in enumerate(self.sources)
-            if source.startswith(f"{glob.rstrip('/')}/") or fnmatch.fnmatchcase(source, glob)
-        ]
+        places = [place for place, source in enumerate(self.sources) if fnmatch.fnmatchcase(source, glob)]
         if not places:
             raise ValueError(f"{glob!r} matches none of the sources, such as {list(self.sources[:2])}")
         return places
