@@ -123,7 +123,7 @@ def _recognise(files: list[Path], known: set[Path], options: Options, settings: 
 
 
 def _rivals(layout: Layout, scans: list[Path], others: list[Path]) -> dict[str, list[Path]]:
-    """By suffix, the files that are not the layout's own, and are too like its scans or too many to ignore."""
+    """By suffix, the files that are foreign to the layout, and too like its scans or too many to ignore."""
     by_suffix = collections.defaultdict(list)
     for file in others:
         suffix = file.suffix.lower()
