@@ -12,7 +12,20 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from . import convolution, devoxelize, edges, neighbors, preprocessing, ragged, readers, sampling, voxels
+from . import (
+    boxes,
+    convolution,
+    devoxelize,
+    edges,
+    neighbors,
+    perception,
+    preprocessing,
+    ragged,
+    readers,
+    samples,
+    sampling,
+    voxels,
+)
 from .clouds import Clouds
 from .harness import Gpu, Host, Job, print_table
 
@@ -32,6 +45,9 @@ def _cpu_jobs(clouds: Clouds) -> Iterable[Job]:
         convolution.jobs(clouds, np),
         devoxelize.jobs(clouds, np),
         preprocessing.jobs(clouds),
+        perception.jobs(clouds),
+        boxes.jobs(clouds),
+        samples.jobs(clouds),
         readers.jobs(clouds),
     )
 

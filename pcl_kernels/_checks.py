@@ -38,6 +38,11 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def clamps(outside: Any) -> bool:
+    """Whether the argument ``outside`` asks for points to be clamped."""
+    return choice("outside", outside, ("drop", "clamp")) == "clamp"
+
+
 def plain_numbers(name: str, value: Any) -> tuple[float, ...]:
     """A number, or a vector of them from any device, as a tuple of Python's."""
     items = value if type(value) in (tuple, list) else (value,)
@@ -96,9 +101,9 @@ def per_cloud(name: str, value: Any, clouds: int) -> HostArray:
     return array.astype(np.int64)
 
 
-def shape(name: str, value: Any, length: int) -> tuple[int, ...]:
-    """A grid's size along each of ``length`` axes."""
-    sizes = numbers(name, value, (length,), f"{length} positive integers")
+def shape(name: str, value: Any, *lengths: int) -> tuple[int, ...]:
+    """A grid's size along each axis, of which there may be any of ``lengths``."""
+    sizes = numbers(name, value, lengths, f"{' or '.join(map(str, lengths))} positive integers")
     return tuple(integer(name, size) for size in sizes)
 
 
@@ -220,6 +225,18 @@ def features(backend: Backend, name: str, value: Array, count: int | None = None
     """Contiguous float rows, ``count`` of them if given. Integers and booleans become float64."""
     array = rows(backend, name, value, count=count)
     return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def boxes(backend: Backend, name: str, value: Array) -> Array:
+    """Contiguous float32 or float64 rows that start with a box's seven numbers."""
+    array = rows(backend, name, value)
+    if array.shape == (0,):
+        array = array.reshape(0, 7)
+    if array.ndim != 2 or array.shape[1] < 7:
+        raise ValueError(
+            f"{name} must have shape (M, 7 or more): x, y, z, dx, dy, dz, heading; not {array.shape}"
+        )
+    return _as_floats(name, array)
 
 
 def in_range(backend: Backend, name: str, array: Array, lowest: int, highest: int) -> None:

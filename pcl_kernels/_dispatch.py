@@ -34,6 +34,7 @@ class Backend(abc.ABC):
     kernels: Kernels
     gpu: int | None = None
     _torch: ModuleType | None  # if results are to be tensors
+    _brain_floats: frozenset[str] = frozenset()  # the arguments that came as bfloat16, and are float32 here
 
     @abc.abstractmethod
     def __enter__(self) -> Self: ...
@@ -51,14 +52,17 @@ class Backend(abc.ABC):
             value = self._convert(name, value)
         return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
 
-    def give(self, array: Array) -> Array:
-        """A result as the kind of array that came in. None stays None."""
+    def give(self, array: Array, like: str = "") -> Array:
+        """A result as the kind of array that came in, and as bfloat16 if the argument `like` was."""
         if self._torch is None or array is None:
             return array
-        return self._torch.from_numpy(array) if self.gpu is None else self._torch.from_dlpack(array)
+        tensor = self._torch.from_numpy(array) if self.gpu is None else self._torch.from_dlpack(array)
+        return tensor.bfloat16() if like in self._brain_floats and array.dtype == np.float32 else tensor
 
     def _convert(self, name: str, value: Array) -> Array:
         if array_api_compat.is_torch_array(value):
+            if value.dtype == sys.modules["torch"].bfloat16:  # which NumPy and CuPy lack
+                self._brain_floats, value = self._brain_floats | {name.partition("[")[0]}, value.float()
             return _share_tensor(self.xp, name, value)
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(np.nan)")

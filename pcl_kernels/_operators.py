@@ -11,7 +11,7 @@ import pcl_kernels as pk
 
 from ._scene import SHAPE, SIZE, Scene
 from ._types import Array
-from .compat import minkowski, open3d, paddle, pytorch3d, spconv
+from .compat import minkowski, open3d, paddle, pointcept, pytorch3d, spconv
 
 Changes = list[dict[str, Any]]
 
@@ -36,6 +36,16 @@ def _search_unpickled(points: Array, **options: Any) -> pk.Neighbors:
     return pickle.loads(pickle.dumps(pk.Index(points, **options))).knn(None, 3)
 
 
+def _decorate_pillars(scene: Scene) -> call[Any]:
+    voxels = pk.voxelize(scene.moved, SIZE, scene.bounds, max_points=2)
+    points, coords, counts = map(scene.put, (voxels.points, voxels.coords, voxels.counts))
+    return call(pk.pillar_features, points, coords, counts, SIZE, scene.bounds)
+
+
+def _look_around(scene: Scene) -> call[Any]:
+    return call(pk.range_image, scene.points, 4, 16, fov_up_deg=80, fov_down_deg=0)
+
+
 # By the sections of the API reference.
 FAMILIES = {
     "Voxels": {
@@ -47,15 +57,53 @@ FAMILIES = {
         "voxel_reduce": Operator(
             lambda s: call(pk.voxel_reduce, s.values, s.cells, "mean"),
             lambda s: [
-                *_each("reduce", "sum", "min", "max", "mode"),
+                *_each("reduce", "sum", "min", "max", "mode", "argmin", "argmax"),
                 {"values": s.values.astype(np.float16)},
             ],
         ),
-        "voxel_downsample": Operator(lambda s: call(pk.voxel_downsample, s.points, SIZE, **s.batch)),
+        "voxel_reduce_backward": Operator(
+            lambda s: call(pk.voxel_reduce_backward, s.features, s.values, s.cells, "max")
+        ),
+        "voxel_downsample": Operator(
+            lambda s: call(pk.voxel_downsample, s.points, SIZE, **s.batch),
+            lambda s: _each("reduce", "lowest", "highest", "nearest"),
+        ),
+        "VoxelMap.members": Operator(lambda s: call(s.cells.members, 2)),
+        "VoxelMap.pick": Operator(lambda s: call(s.cells.pick, 5)),
         "VoxelMap.to_points": Operator(lambda s: call(s.cells.to_points, s.features, fill=0)),
         "voxel_centers": Operator(lambda s: call(pk.voxel_centers, s.coords, SIZE, (0, 0, 0, 1, 1, 1))),
         "grid_positions": Operator(lambda s: call(pk.grid_positions, s.points, SIZE, s.bounds)),
-        "to_dense": Operator(lambda s: call(pk.to_dense, s.features, s.coords, SHAPE, **s.site_batch)),
+        "to_dense": Operator(
+            lambda s: call(pk.to_dense, s.features, s.coords, SHAPE, **s.site_batch),
+            lambda s: [{"channels_first": True}],
+        ),
+        "from_dense": Operator(
+            lambda s: call(pk.from_dense, s.numbers(*s.volume_shape), s.coords, **s.site_batch)
+        ),
+        "pillar_features": Operator(_decorate_pillars),
+        "curve_codes": Operator(lambda s: call(pk.curve_codes, s.coords, "hilbert")),
+        "curve_order": Operator(lambda s: call(pk.curve_order, s.coords, "hilbert", **s.site_batch)),
+        "cast_rays": Operator(
+            lambda s: call(pk.cast_rays, s.points, s.bounds[:3], 1 / 16, s.bounds, **s.batch)
+        ),
+    },
+    "Boxes": {
+        "points_in_boxes": Operator(
+            lambda s: call(pk.points_in_boxes, s.points, s.boxes, box_splits=s.box_splits, **s.batch)
+        ),
+        "box_members": Operator(
+            lambda s: call(pk.box_members, s.points, s.boxes, box_splits=s.box_splits, **s.batch)
+        ),
+        "box_iou": Operator(
+            lambda s: call(pk.box_iou, s.boxes, s.boxes, splits=s.box_splits, b_splits=s.box_splits)
+        ),
+        "nms": Operator(
+            lambda s: call(pk.nms, s.boxes, s.numbers(len(s.host_boxes[0])), 0.1, splits=s.box_splits)
+        ),
+        "box_corners": Operator(lambda s: call(pk.box_corners, s.boxes)),
+        "fit_boxes": Operator(
+            lambda s: call(pk.fit_boxes, s.points, s.put(np.arange(s.count) % 4 - 1), **s.batch)
+        ),
     },
     "Neighbours and sampling": {
         "knn": Operator(lambda s: call(pk.knn, s.xyz, 5, method="tree", **s.batch), _knn_variants),
@@ -88,6 +136,17 @@ FAMILIES = {
         "pack": Operator(lambda s: call(pk.pack, s.padded, [s.count])),
         "pad": Operator(lambda s: call(pk.pad, s.values, [0, 0, s.count])),
         "gather": Operator(lambda s: call(pk.gather, s.values, s.rows(s.count, 2))),
+        "gather_backward": Operator(lambda s: call(pk.gather_backward, s.values, s.rows(s.count), s.count)),
+        "scatter_reduce": Operator(lambda s: call(pk.scatter_reduce, s.values, s.rows(s.count), s.count)),
+        "scatter_reduce_backward": Operator(
+            lambda s: call(pk.scatter_reduce_backward, s.values, s.values, s.rows(s.count), "mean")
+        ),
+        "segment_reduce_backward": Operator(
+            lambda s: call(
+                pk.segment_reduce_backward, s.numbers(3, s.channels), s.values, s.row_splits, "min"
+            ),
+            lambda s: [{"reduce": "max"}],
+        ),
         "segment_reduce": Operator(
             lambda s: call(pk.segment_reduce, s.values, s.row_splits, "sum"),
             lambda s: _each("reduce", "mean", "min", "max"),
@@ -98,6 +157,10 @@ FAMILIES = {
         "kernel_map": Operator(
             lambda s: call(pk.kernel_map, s.coords, 3, stride=2, outputs="reached", **s.site_batch),
             lambda s: [{"outputs": "floor"}, {"outputs": None, "stride": 1}],
+        ),
+        "unique_sites": Operator(lambda s: call(pk.unique_sites, s.all_cells, **s.batch)),
+        "find_sites": Operator(
+            lambda s: call(pk.find_sites, s.coords, s.all_cells, query_splits=s.splits, **s.site_batch)
         ),
         "upsample_map": Operator(lambda s: call(pk.upsample_map, s.coords, 2, **s.site_batch)),
         "KernelMap.from_pairs": Operator(
@@ -130,6 +193,9 @@ FAMILIES = {
         "trilinear_devoxelize_backward": Operator(
             lambda s: call(pk.trilinear_devoxelize_backward, s.values, s.positions, s.volume_shape, **s.batch)
         ),
+        "sparse_trilinear_weights": Operator(
+            lambda s: call(pk.sparse_trilinear_weights, s.coords, s.positions, **s.both)
+        ),
         "sparse_devoxelize": Operator(
             lambda s: call(pk.sparse_devoxelize, s.features, s.coords, s.positions, **s.both)
         ),
@@ -152,16 +218,21 @@ FAMILIES = {
         "statistical_inliers": Operator(lambda s: call(pk.statistical_inliers, s.points, 5, 1.0, **s.batch)),
         "radius_inliers": Operator(lambda s: call(pk.radius_inliers, s.points, 0.2, 2, **s.batch)),
         "in_bounds": Operator(lambda s: call(pk.in_bounds, s.points, (*s.bounds[:5], s.bounds[5] - 0.5))),
-        "transform": Operator(lambda s: call(pk.transform, s.points, np.eye(4)[[1, 0, 2, 3]])),
+        "transform": Operator(lambda s: call(pk.transform, s.points, np.eye(4)[[1, 0, 2, 3]], **s.batch)),
         "fit_plane": Operator(lambda s: call(pk.fit_plane, s.points, 0.0617, iterations=30)),
         "dbscan": Operator(lambda s: call(pk.dbscan, s.points, 0.15, 3, **s.batch)),
-        "range_image": Operator(
-            lambda s: call(pk.range_image, s.points, 4, 16, fov_up_deg=80, fov_down_deg=0)
+        "to_cylindrical": Operator(lambda s: call(pk.to_cylindrical, s.points)),
+        "range_image": Operator(_look_around),
+        "RangeImage.to_points": Operator(
+            lambda s: call(_look_around(s)().to_points, s.numbers(4, 16), fill=0)
         ),
     },
     "Other libraries' layouts": {
         "paddle.hard_voxelize": Operator(
             lambda s: call(paddle.hard_voxelize, s.points, (SIZE,) * 3, s.bounds, 2, 70)
+        ),
+        "pointcept.encode": Operator(
+            lambda s: call(pointcept.encode, s.coords, s.put(np.arange(s.voxels)), order="z-trans")
         ),
         "pytorch3d.knn_points": Operator(
             lambda s: call(pytorch3d.knn_points, s.padded, s.padded, K=3, return_nn=True)

@@ -68,6 +68,14 @@ class Primitives(Protocol[TreeT, SitesT]):
         For a sum of floats, ``weights`` multiply the rows, one for each position.
         """
 
+    def segment_extreme_rows(
+        self, values: Array, order: Array | None, row_splits: Array, operation: int
+    ) -> Array:
+        """The lowest int32 row that has each element of ``segment_reduce``'s MIN or MAX, or else -1."""
+
+    def route_to_winners(self, grad: Array, winners: Array, groups: Array) -> Array:
+        """``grad[groups[n]]`` where ``winners[groups[n]] == n``, and 0 elsewhere, for float32 or float64."""
+
     def segment_mode(self, labels: Array, row_splits: Array) -> Array:
         """Where each segment's first longest run of equal, sorted int64 ``labels`` starts, or -1."""
 
@@ -107,6 +115,54 @@ class Primitives(Protocol[TreeT, SitesT]):
         self, points: Array, grid: Grid, splits: HostArray, max_points: int, max_voxels: int
     ) -> Numbering:
         """Find each cloud's first ``max_voxels`` voxels, and count up to ``max_points`` points in each."""
+
+    def scatter_to_planes(
+        self, values: Array, cells: Array, splits: HostArray, size: int, fill: HostArray
+    ) -> Array:
+        """For each cloud and each channel of (V, C) values, ``size`` cells: ``fill``, but for ``cells``."""
+
+    def pillar_features(self, points: Array, coords: Array, counts: Array, frame: HostArray) -> Array:
+        """The public function's result. ``frame`` is the lower corner and voxel size, in float64."""
+
+    def curve_codes(self, coords: Array, steps: HostArray | None, bits: int) -> Array:
+        """The int64 Z-order codes of (N, 3) cells, rewritten by a state machine if there is one.
+
+        An entry of ``steps`` is the next state above CURVE_STEP_BITS of new code. It is found by the state
+        above as many bits of the old code.
+        """
+
+    def cast_rays(
+        self, points: Array, origins: Array, splits: HostArray, frame: HostArray, shape: tuple[int, int, int]
+    ) -> Array:
+        """A uint8 volume for each cloud, from one origin or one for each point.
+
+        ``frame`` is the lower corner and voxel size. It and the origins have the points' dtype.
+        """
+
+    # ---- Boxes, in the tables that ``_types`` describes
+
+    def find_boxes(
+        self,
+        points: Array,
+        splits: HostArray,
+        table: Array,
+        box_splits: HostArray,
+        wanted: int,
+        row_splits: Array | None,
+        total: int,
+    ) -> Array:
+        """``total`` int32s: each point's first box or -1, its count of boxes, or all of them in turn."""
+
+    def box_iou(
+        self, a: Array, splits: HostArray, b: Array, b_splits: HostArray, bev: bool, dtype: np.dtype[Any]
+    ) -> Array:
+        """The public function's result."""
+
+    def nms(self, table: Array, order: Array, clouds: Array, threshold: float) -> Array:
+        """Whether each of the boxes ``order``, best first, is kept. ``clouds`` has each box's cloud."""
+
+    def fit_boxes(self, points: Array, order: Array, row_splits: Array) -> Array:
+        """The public function's result, for the rows that ``group_rows`` gives."""
 
     # ---- Searches
 
@@ -284,13 +340,19 @@ class Primitives(Protocol[TreeT, SitesT]):
     def mark_near_plane(self, points: Array, plane: HostArray, reach: float) -> Array:
         """Which points have ``|xyz . plane[:3] + plane[3]| <= reach``, summed left to right in float64."""
 
-    def transform(self, points: Array, matrix: HostArray) -> Array:
-        """The rows, with xyz taken through a (3, 4) float64 matrix: summed left to right in float64."""
+    def transform(self, points: Array, splits: HostArray, matrices: HostArray) -> Array:
+        """The rows, with xyz taken through its cloud's (3, 4) matrix: summed left to right in float64."""
+
+    def to_cylindrical(self, points: Array) -> Array:
+        """The rows, with the radius and azimuth in place of x and y."""
 
     def range_image(
-        self, points: Array, shape: tuple[int, int], view: HostArray
-    ) -> tuple[Array, Array, Array]:
-        """The fields of a ``RangeImage``. ``view`` is the pitch of its top and of its bottom, in radians."""
+        self, points: Array, shape: tuple[int, int], view: HostArray, clamps: bool
+    ) -> tuple[Array, Array, Array, HostArray]:
+        """A ``RangeImage``'s arrays, and how many points are missing and how many out of view.
+
+        ``view`` is the pitch of its top and of its bottom, in radians.
+        """
 
 
 Kernels: TypeAlias = Primitives[Tree, Sites]  # either backend's, as the operators see them

@@ -1,5 +1,6 @@
 """A cloud, and every kind of argument that can be made from it, for the example calls of ``_operators``."""
 
+import itertools
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from ._types import Array, HostArray
 
 SIZE = 0.25  # of a voxel
 SHAPE = (4, 4, 4)
+BOXES = 12  # in a cloud
 
 
 def lattice_points(count: int, dtype: Any = np.float32, seed: int = 0) -> HostArray:
@@ -50,6 +52,16 @@ class Scene:
     def host_cells(self) -> pk.VoxelMap:
         return pk.voxel_map(self.moved, SIZE, self.bounds, **self.batch)
 
+    @cached_property
+    def host_boxes(self) -> tuple[HostArray, HostArray]:
+        """A box around each of the first points of each cloud, and their splits."""
+        ends = itertools.pairwise([0, self.count] if self.splits is None else self.splits)
+        centres, splits = pk.pack([self.moved[start : min(start + BOXES, stop)] for start, stop in ends])
+        shapes = np.nan_to_num(centres[:, 3:]) * np.array([1, 0.5, 0.25, 3], self.dtype) % 4
+        return np.hstack([centres[:, :3], shapes]), splits
+
+    boxes = property(lambda self: self.put(self.host_boxes[0]))
+    box_splits = property(lambda self: self.host_boxes[1] if self.batch else None)
     points = property(lambda self: self.put(self.moved))
     xyz = property(lambda self: self.put(self.moved[:, :3]))
     padded = property(lambda self: self.put(self.moved[None, :, :3]))
@@ -59,6 +71,7 @@ class Scene:
     cells = property(lambda self: pk.voxel_map(self.points, SIZE, self.bounds, **self.batch))
     voxels = property(lambda self: len(self.host_cells.coords))
     coords = property(lambda self: self.put(self.host_cells.coords))
+    all_cells = property(lambda self: self.put((self.host[:, :3] * 4).astype(np.int32)))  # which repeat
     features = property(lambda self: self.numbers(self.voxels, self.channels))
     site_batch = property(lambda self: {"splits": self.host_cells.splits} if self.batch else {})
     both = property(lambda self: {**self.batch, "voxel_splits": self.site_batch.get("splits")})

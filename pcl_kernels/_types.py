@@ -20,8 +20,17 @@ SUM, MEAN, MIN, MAX = range(4)
 LEAF_SIZE = 32
 CURVE_AXES = 16  # the first axes, which alone make up the code
 MAX_AXIS_BITS = 21  # or fewer, so that a code and a place among the sorted points fit in 63 bits
+CURVE_STEP_BITS = 9  # of a code that one look-up rewrites: three levels, whose table fits the cache
 MAX_NORM = 0  # stands for the norm inf
 
+# The rows of a table of boxes, which is float64 with a column for each box. A reach is half the width of the
+# box's outline along x or y, rounded up. A missing box is NaN throughout.
+BOX_X, BOX_Y, BOX_Z, HALF_LENGTH, HALF_WIDTH, HALF_HEIGHT, BOX_COS, BOX_SIN, REACH_X, REACH_Y = range(10)
+FIRST_BOX, COUNT_BOXES, LIST_BOXES = range(3)  # what to find out about the boxes that hold a point
+
+FREE_CELL, OCCUPIED_CELL = 1, 2
+
+ARCTANGENT_TERMS = 11  # of Taylor's series, which reach float64's precision up to pi / 16
 JACOBI_SWEEPS = 4  # enough to diagonalise a symmetric 3 x 3 matrix to float64's precision
 NORMAL_BITS = 42  # a component of a normal that is below 2 ** -this is rounding error, and becomes 0
 
@@ -29,7 +38,9 @@ NORMAL_BITS = 42  # a component of a normal that is below 2 ** -this is rounding
 class Grid(NamedTuple):
     """How a point finds its cell, and how a cell is packed into a 63-bit key."""
 
-    frame: HostArray  # (4, 3), in the points' precision: lower corner, voxel size, first cell, end cell
+    # (6, 3), in the points' precision: lower corner, voxel size, first cell, end cell, and the lowest and the
+    # highest cell that a finite point's is clamped to.
+    frame: HostArray
     layout: HostArray  # (3, 3) int64: the first cell, and the shift and width of each axis's field
     key_bits: int
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections import Counter
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 import pcl_kernels as pk
 
 
-def _group(points, voxel_size, bounds, splits, max_voxels=None):
+def _group(points, voxel_size, bounds, splits, max_voxels=None, outside="drop"):
     """Each voxel's cell and rows, the voxel splits, and the dropped points."""
     lower = np.array(bounds[:3] if bounds else 0, points.dtype)
     with np.errstate(all="ignore"):
         cells = np.floor((points[:, :3] - lower) / np.array(voxel_size, points.dtype))
     shape = bounds and pk.grid_shape(voxel_size, bounds)
+    if shape and outside == "clamp":
+        cells = cells.clip(0, np.array(shape) - 1)
     voxels, voxel_splits, dropped = [], [0], Counter()
     for start, stop in itertools.pairwise([0, len(points)] if splits is None else splits):
         members = {}
@@ -34,8 +37,8 @@ def _group(points, voxel_size, bounds, splits, max_voxels=None):
     return coords, [rows for _, rows in voxels], np.array(voxel_splits, np.int64), dropped
 
 
-def voxelize(points, voxel_size, bounds, *, max_points, max_voxels=None, splits=None):
-    coords, members, voxel_splits, dropped = _group(points, voxel_size, bounds, splits, max_voxels)
+def voxelize(points, voxel_size, bounds, *, max_points, max_voxels=None, outside="drop", splits=None):
+    coords, members, voxel_splits, dropped = _group(points, voxel_size, bounds, splits, max_voxels, outside)
     padded = np.zeros((len(members), max_points, points.shape[1]), points.dtype)
     for voxel, rows in enumerate(members):
         padded[voxel, : len(rows)] = points[rows[:max_points]]
@@ -44,8 +47,8 @@ def voxelize(points, voxel_size, bounds, *, max_points, max_voxels=None, splits=
     return pk.Voxels(padded, coords, counts, voxel_splits, pk.Dropped(**dropped))
 
 
-def voxel_map(points, voxel_size, bounds=None, *, splits=None):
-    coords, members, voxel_splits, dropped = _group(points, voxel_size, bounds, splits)
+def voxel_map(points, voxel_size, bounds=None, *, max_voxels=None, outside="drop", splits=None):
+    coords, members, voxel_splits, dropped = _group(points, voxel_size, bounds, splits, max_voxels, outside)
     point_to_voxel = np.full(len(points), -1, np.int32)
     for voxel, rows in enumerate(members):
         point_to_voxel[rows] = voxel
@@ -71,6 +74,12 @@ def _mode(column):
 def reduce_groups(values, groups, reduce):
     """One row for each list of rows in ``groups``."""
     dtype = values.dtype
+    if reduce.startswith("arg"):
+        result = np.full((len(groups), *values.shape[1:]), -1, np.int32)
+        for group, rows in enumerate(groups):
+            if len(rows):
+                result[group] = rows[getattr(np, reduce)(values[rows], axis=0)]
+        return result
     if dtype.kind != "f" and reduce == "mean":
         dtype = np.float64
     elif dtype.kind == "b" and reduce == "sum":
@@ -93,6 +102,18 @@ def reduce_groups(values, groups, reduce):
     return result
 
 
+def reduce_groups_backward(grad, values, groups, reduce):
+    result = np.zeros_like(values)
+    for slope, rows in zip(grad, groups, strict=True):
+        if len(rows) and reduce in ("min", "max"):
+            result[rows[getattr(np, f"arg{reduce}")(values[rows], axis=0)], np.arange(len(slope))] = slope
+        elif len(rows):
+            result[rows[: 1 if reduce == "first" else None]] = (
+                slope / len(rows) if reduce == "mean" else slope
+            )
+    return result
+
+
 def segment_reduce(values, row_splits, reduce):
     return reduce_groups(values, [np.arange(*ends) for ends in itertools.pairwise(row_splits)], reduce)
 
@@ -100,6 +121,45 @@ def segment_reduce(values, row_splits, reduce):
 def voxel_reduce(values, cells, reduce):
     groups = [np.flatnonzero(cells.point_to_voxel == voxel) for voxel in range(len(cells.counts))]
     return reduce_groups(values, groups, reduce)
+
+
+def curve_code(cell, curve, bits):
+    """Skilling's "Programming the Hilbert curve" (2004), or for Z-order only its interleaving."""
+    for level in reversed(range(bits if curve == "hilbert" else 0)):
+        below = (1 << level) - 1
+        for axis in range(3):
+            swapped = below if cell[axis] >> level & 1 else (cell[0] ^ cell[axis]) & below
+            cell[axis] ^= 0 if cell[axis] >> level & 1 else swapped
+            cell[0] ^= swapped
+    code = sum(
+        (cell[axis] >> level & 1) << 3 * level + 2 - axis for level in range(bits) for axis in range(3)
+    )
+    return (
+        functools.reduce(operator.xor, (code >> shift for shift in range(3 * bits)))
+        if curve == "hilbert"
+        else code
+    )
+
+
+def cast_rays(points, origins, voxel_size, bounds):
+    """Between two of its crossings of the grid's planes, a ray is in one cell."""
+    shape = pk.grid_shape(voxel_size, bounds)
+    volume, frame = (
+        np.zeros(shape, np.uint8),
+        (np.array(bounds[:3], points.dtype), np.array(voxel_size, points.dtype)),
+    )
+    starts, ends = (((rows[:, :3] - frame[0]) / frame[1]).astype(float) for rows in (origins, points))
+
+    def mark(positions, state):
+        cells = np.floor(positions[((positions >= 0) & (positions < shape)).all(axis=1)]).astype(int)
+        volume[tuple(cells.T)] = state
+
+    for start, length in zip(starts, ends - starts, strict=True):
+        planes = [(np.arange(shape[axis] + 1) - start[axis]) / length[axis] for axis in range(3)]
+        times = np.unique(np.concatenate([*planes, [0, 1]]).clip(0, 1))
+        mark(start + length * (times[1:] + times[:-1])[:, None] / 2, 1)
+    mark(ends, 2)
+    return volume
 
 
 def _distances(points, query, norm):

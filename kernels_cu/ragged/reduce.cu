@@ -91,3 +91,27 @@ __global__ void bid_for_mode(const i64* __restrict__ labels, const i64* __restri
   }
   atomicMax(best_bids + segment, u64(end - position) << 32 | ~u32(position));
 }
+
+// Each element that equals its segment's extreme, or is NaN as that is, bids its row: the lowest wins.
+template <class Value>
+__global__ void bid_for_extreme(const Value* __restrict__ values, const int* __restrict__ order,
+                                const i64* __restrict__ row_splits, i64 segments, i64 channels,
+                                const Value* __restrict__ extremes, int* winners) {
+  const i64 position = thread_number() / channels, channel = thread_number() % channels;
+  if (position >= row_splits[segments]) return;
+  const i64 row = order ? order[position] : position;
+  const i64 item = segment_of(row_splits, segments, position) * channels + channel;
+  const Value value = values[row * channels + channel], extreme = extremes[item];
+  const bool ties = extreme != extreme ? value != value
+                                       : !exact::less(value, extreme) && !exact::less(extreme, value);
+  if (ties) atomicMin(reinterpret_cast<u32*>(winners) + item, u32(row));
+}
+
+template <class Real>
+__global__ void route_to_winners(const Real* __restrict__ grad, const int* __restrict__ winners, i64 count,
+                                 const int* __restrict__ groups, i64 rows, i64 channels, Real* out) {
+  const i64 row = thread_number() / channels;
+  if (row >= rows) return;
+  const i64 group = groups[row], item = group * channels + thread_number() % channels;
+  out[thread_number()] = u64(group) < u64(count) && winners[item] == row ? grad[item] : Real(0);
+}

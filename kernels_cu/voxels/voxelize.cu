@@ -7,7 +7,7 @@
 template <class Real>
 struct Grid {
   i64 origin[3], shift[3], width[3];
-  Real lower[3], size[3], first[3], end[3];
+  Real lower[3], size[3], first[3], end[3], lowest[3], highest[3];
 };
 
 // Both fields are encoded so that zeroed memory is an empty entry.
@@ -41,8 +41,9 @@ __device__ bool find_key(const Real* point, const Grid<Real>& grid, u64& key) {
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
     const Real offset = exact::subtract(point[axis], grid.lower[axis]);
-    const Real cell = exact::round_down(exact::divide(offset, grid.size[axis]));
-    inside &= cell >= grid.first[axis] && cell < grid.end[axis];
+    const Real own_cell = exact::round_down(exact::divide(offset, grid.size[axis]));
+    const Real cell = min(max(own_cell, grid.lowest[axis]), grid.highest[axis]);
+    inside &= isfinite(point[axis]) && cell >= grid.first[axis] && cell < grid.end[axis];
     if (inside) key |= u64(int(cell) - grid.origin[axis]) << grid.shift[axis];
   }
   return inside;

@@ -2,13 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from .boxes.contents import find_boxes
+from .boxes.fitting import fit_boxes
+from .boxes.overlap import box_iou, nms
 from .geometry.dbscan import dbscan_components
 from .geometry.filters import in_bounds
 from .geometry.normals import estimate_normals
 from .geometry.planes import count_near_planes, mark_near_plane
-from .geometry.projection import range_image, transform
+from .geometry.projection import range_image, to_cylindrical, transform
 from .ragged.arrays import cast_floats, contiguous, finite_extent, free_memory, survey
-from .ragged.reduce import segment_mode, segment_reduce
+from .ragged.reduce import route_to_winners, segment_extreme_rows, segment_mode, segment_reduce
 from .ragged.rows import gather_rows, pad_rows, segment_ids, take_segments
 from .ragged.sorting import group_rows
 from .search.edges import edge_lengths, edge_slopes, invert_neighbors
@@ -27,6 +30,10 @@ from .sparse.interpolation import interpolate, lower_corners, sparse_trilinear_w
 from .sparse.kernel_maps import create_sites, index_sites, invert_table, kernel_map_table
 from .sparse.pooling import max_pool_backward
 from .streams import mark_ready, wait_until_ready
+from .voxels.curves import curve_codes
+from .voxels.dense import scatter_to_planes
+from .voxels.pillars import pillar_features
+from .voxels.rays import cast_rays
 from .voxels.voxelize import fill_voxels, list_members, number_voxels
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..dataset import DatasetReport, voxelize_dataset
 from ..dataset.layouts import LAYOUTS
-from ..ops.ragged._reduce import REDUCTIONS
+from ..ops.ragged._groups import OF_VALUES
 from ..ops.voxels.grid import PRESETS
 from ..sample import sample_scan
 from .common import add_fields_option, add_layout_options, counted, print_json, printable
@@ -21,7 +21,7 @@ DEMO_PRESET = "kitti"
 PRESET_SETTINGS = ("voxel_size", "bounds", "max_points")
 PASSED_ON = (
     "max_voxels", "reduce", "labels", "ignore_label", "label_map", "point_labels", "point_to_voxel", "fields",
-    "tile_size", "layout", "pattern", "prune", "columns", "dtype", "device", "workers",
+    "tile_size", "layout", "pattern", "prune", "columns", "dtype", "device", "workers", "outside",
 )  # fmt: skip
 DROP_CAUSES = {
     "out_of_bounds": "outside the bounds",
@@ -55,12 +55,18 @@ def define_voxelize(parser: argparse.ArgumentParser) -> None:
     add("--voxel-size", metavar="SIZE", type=float, nargs="+", help="one size, or three for x, y and z")
     corners = ("X0", "Y0", "Z0", "X1", "Y1", "Z1")
     add("--bounds", metavar=corners, type=float, nargs=6, help="keep only the points in this box")
+    add(
+        "--outside",
+        choices=["drop", "clamp"],
+        default="drop",
+        help="or put those beyond it in the nearest voxel",
+    )
     add("--max-points", metavar="N", type=int, help="keep the first N points of a voxel")
     add("--max-voxels", metavar="N", type=int, help="keep the first N voxels of a scan")
     add("--tile-size", metavar="METRES", type=float, help="stream each input into square tiles of this side")
 
     add = parser.add_argument_group("what to store").add_argument
-    add("--reduce", choices=REDUCTIONS, help="one row of features a voxel, in place of its points")
+    add("--reduce", choices=OF_VALUES, help="one row of features a voxel, in place of its points")
     add(
         "--labels",
         metavar="FIELD",

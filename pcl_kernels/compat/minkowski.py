@@ -33,7 +33,7 @@ def convert_weights(kernel: Array, kernel_size: int | Sequence[int]) -> Array:
             if kernel.ndim == 3 and math.prod(sizes) == len(kernel):
                 by_axis = kernel.reshape(*sizes[::-1], *kernel.shape[1:])
                 ours = by_axis.transpose(*reversed(range(dimensions)), dimensions, dimensions + 1)
-                return backend.give(ours.copy().reshape(kernel.shape))
+                return backend.give(ours.copy().reshape(kernel.shape), like="kernel")
         raise ValueError(
             f"kernel must be (K, Cin, Cout), with K to fit kernel_size {kernel_size}, not {kernel.shape}"
         )

@@ -111,7 +111,7 @@ def trilinear_devoxelize(
         outs = _channels_first(
             interpolate(values, _into_batch(backend, inds, cells), corners.weights), batch, count
         )
-        return backend.give(outs), backend.give(inds), backend.give(wgts)
+        return backend.give(outs, like="features"), backend.give(inds), backend.give(wgts)
 
 
 def trilinear_devoxelize_grad(grad_y: Array, inds: Array, wgts: Array, resolution: int) -> Array:
@@ -135,4 +135,6 @@ def trilinear_devoxelize_grad(grad_y: Array, inds: Array, wgts: Array, resolutio
         rows = interpolate_backward(
             _channels_last(grad_y), _into_batch(backend, inds, side**3), weights, batch * side**3
         )
-        return backend.give(_channels_first(rows, batch, side**3).reshape(batch, channels, side, side, side))
+        return backend.give(
+            _channels_first(rows, batch, side**3).reshape(batch, channels, side, side, side), like="grad_y"
+        )

@@ -84,7 +84,7 @@ def knn_gather(x: Array, idx: Array, lengths: Array | None = None) -> Array:
         values = PaddedClouds(backend, "x", x, "lengths", lengths)
         indices = _check_idx(backend, idx, (values.clouds,))
         is_used = values.is_below_length(indices.shape[2])[:, None]
-        return backend.give(values.gather(values.to_packed("idx", indices, is_used)))
+        return backend.give(values.gather(values.to_packed("idx", indices, is_used)), like="x")
 
 
 def knn_points_backward(

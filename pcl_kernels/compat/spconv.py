@@ -37,7 +37,7 @@ def convert_weights(weight: Array, *, axes: str, stride: int | Sequence[int] | N
                     "a weight of kernel size 1 needs its layer's stride too: 1 for a submanifold layer"
                 )
             if max(checks.per_axis("stride", stride, weight.ndim - 2, 1)) == 1:
-                return backend.give(weight.reshape(1, weight.shape[-1], len(weight)).copy())
+                return backend.give(weight.reshape(1, weight.shape[-1], len(weight)).copy(), like="weight")
         spatial = range(1, weight.ndim - 1)
         ours = weight.transpose(*(spatial if axes == "xyz" else reversed(spatial)), weight.ndim - 1, 0).copy()
-        return backend.give(ours.reshape(math.prod(ours.shape[:-2]), *ours.shape[-2:]))
+        return backend.give(ours.reshape(math.prod(ours.shape[:-2]), *ours.shape[-2:]), like="weight")

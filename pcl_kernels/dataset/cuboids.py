@@ -7,6 +7,7 @@ from pyarrow import compute, feather
 
 from .._types import HostArray
 from ..io.formats import naming
+from ..ops.boxes.contents import points_in_boxes
 
 # A point's label is its category's place here, counting from 1 as the dataset's own tools do.
 CATEGORIES = """
@@ -27,13 +28,4 @@ def labels_from_cuboids(xyz: HostArray, annotations: Path, timestamp: int) -> Ho
             raise ValueError(f"{unknown.pop()!r} is not one of Argoverse 2's categories")
         headings = 2 * np.arctan2(table["qz"].to_numpy(), table["qw"].to_numpy())  # cuboids are upright
         boxes = np.column_stack([*(table[name].to_numpy() for name in PLACE_AND_SIZE), headings])
-    labels = np.zeros(len(xyz), np.int64)
-    for box, name in zip(boxes[::-1], names[::-1], strict=True):
-        near = np.flatnonzero(abs(xyz[:, 0] - box[0]) <= box[3] + box[4])
-        x, y, z = (xyz[near] - box[:3]).T
-        cos, sin = np.cos(box[6]), np.sin(box[6])
-        inside = (abs(np.stack([x * cos + y * sin, y * cos - x * sin, z], axis=1)) <= box[3:6] / 2).all(
-            axis=1
-        )
-        labels[near[inside]] = CATEGORIES.index(name) + 1
-    return labels
+    return np.array([*(CATEGORIES.index(name) + 1 for name in names), 0])[points_in_boxes(xyz, boxes)]

@@ -13,7 +13,7 @@ from .._dispatch import to_host, worker_on
 from ..io.atomic import PARTIAL_SUFFIX, atomic_write
 from ..io.chunking import STREAMED_POINTS, Chunking
 from ..io.options import Options
-from ..ops.voxels.voxelize import Dropped
+from ..ops.voxels.maps import Dropped
 from .contents import scan_arrays
 from .loading import Loaded, load_chunks
 from .manifest import Failure, PendingScan, StoredScan

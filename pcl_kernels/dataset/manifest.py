@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..io.atomic import atomic_write
-from ..ops.voxels.voxelize import Dropped
+from ..ops.voxels.maps import Dropped
 from .storage import MANIFEST
 
 FORMAT = "pcl-kernels-voxels"

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _checks as checks
 from ..io.labels import FIELDS as LABEL_FIELDS
 from ..io.names import AXES
-from ..ops.ragged._reduce import REDUCTIONS
+from ..ops.ragged._groups import OF_VALUES
 from ..ops.voxels._cells import corners_of, count_cells, pack_cells, sizes_of
 from .label_map import check_label_map
 
@@ -21,6 +21,7 @@ def check_settings(
     bounds: Any,
     max_points: int | None,
     max_voxels: int | None,
+    outside: str,
     reduce: str | None,
     labels: str | bool | None,
     ignore_label: int | None,
@@ -47,7 +48,8 @@ def check_settings(
         if value is not None and not labels:
             raise ValueError(f"{name} needs labels (--labels), the name of the field that holds them")
     optional = {
-        "reduce": None if reduce is None else checks.choice("reduce", reduce, REDUCTIONS),
+        "outside": outside if checks.clamps(outside) else None,
+        "reduce": None if reduce is None else checks.choice("reduce", reduce, OF_VALUES),
         "labels": LABEL_FIELDS[0] if labels is True else labels or None,
         "ignore_label": None if ignore_label is None else _check_label(ignore_label),
         "point_to_voxel": True if point_to_voxel or point_labels else None,

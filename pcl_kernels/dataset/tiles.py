@@ -7,7 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from .._types import HostArray
-from ..ops.voxels.voxelize import Dropped, voxel_map
+from ..ops.voxels.maps import Dropped
+from ..ops.voxels.voxelize import voxel_map
 from .loading import Loaded
 from .settings import Settings
 
@@ -56,7 +57,9 @@ def tiles_of(chunks: Iterable[Loaded], settings: Settings, scratch: BinaryIO) ->
                 "its first points are float32, and later ones need float64; convert it to .parquet"
             )
         arrays[0] = chunk.rows.astype(likes[0].dtype, copy=False)
-        cells = voxel_map(arrays[0], settings["voxel_size"], settings["bounds"])
+        cells = voxel_map(
+            arrays[0], settings["voxel_size"], settings["bounds"], outside=settings.get("outside", "drop")
+        )
         for place, rows in _rows_by_tile(cells, settings):
             spool.add(place, [array.take(rows, axis=0) for array in arrays])
         dropped += cells.dropped + Dropped(non_finite=-chunk.withheld, withheld=chunk.withheld)

@@ -14,7 +14,7 @@ from .. import _checks as checks
 from .._progress import counting, counting_points
 from ..io.chunking import Chunking
 from ..io.options import Options
-from ..ops.voxels.voxelize import Dropped
+from ..ops.voxels.maps import Dropped
 from .executors import DIED, Runner
 from .finish import carry_out
 from .inputs import AnyPath, absolute_path, find_inputs
@@ -82,6 +82,7 @@ def voxelize_dataset(
     bounds: ArrayLike | None = None,
     max_points: int | None = None,
     max_voxels: int | None = None,
+    outside: str = "drop",
     reduce: str | None = None,
     labels: str | bool | None = None,
     ignore_label: int | None = None,
@@ -111,7 +112,7 @@ def voxelize_dataset(
         Files of any format that `read` takes, and folders to search for them at any depth.
     out_dir : path
         The dataset's folder, created if need be.
-    voxel_size, bounds, max_points, max_voxels
+    voxel_size, bounds, max_points, max_voxels, outside
         As for `voxelize`, but only `voxel_size` is required. ``**PRESETS[name]`` gives the first three.
     reduce : {"mean", "sum", "min", "max", "first", "mode"}, optional
         Store one row of ``features`` a voxel in place of its points. It covers all of the voxel's points,
@@ -176,6 +177,7 @@ def voxelize_dataset(
         bounds=bounds,
         max_points=max_points,
         max_voxels=max_voxels,
+        outside=outside,
         reduce=reduce,
         labels=labels,
         ignore_label=ignore_label,

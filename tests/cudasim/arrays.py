@@ -22,6 +22,7 @@ METHODS = [
     "any",
     "all",
     "clip",
+    "sort",
 ]
 WAITING_METHODS = ["item", "tolist", "__int__", "__float__", "__bool__"]
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]

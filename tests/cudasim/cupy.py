@@ -11,7 +11,7 @@ __all__ = ["RawModule", "cuda", "ndarray"]
 _CREATION = "array asarray asnumpy arange empty zeros ones full empty_like zeros_like full_like"
 _FUNCTIONS = """
     ascontiguousarray broadcast_to concatenate copyto stack take where
-    abs clip floor isfinite isnan maximum minimum sqrt
+    abs clip cos floor isfinite isnan maximum minimum sin sqrt
     all any count_nonzero cumsum diff max min searchsorted sum
 """
 _WAITING_FUNCTIONS = "bincount flatnonzero nonzero repeat unique"

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from pcl_kernels.dataset import VoxelDataset, job, voxelize_dataset
-from pcl_kernels.ops.voxels.voxelize import Dropped, voxelize
+from pcl_kernels.ops.voxels.maps import Dropped
+from pcl_kernels.ops.voxels.voxelize import voxelize
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "dataset_v1"
 SETTINGS = {"voxel_size": 2.0, "bounds": (10, -8, -3, 20, 8, -1), "max_points": 3}

@@ -88,3 +88,11 @@ def test_an_input_with_no_tile_still_accounts_for_its_points(rng, tmp_path):
     assert (report.points, sum(vars(report.dropped).values())) == (0, 5000)
     with pytest.raises(ValueError, match="tile_size"):
         pk.voxelize_dataset(tmp_path, tmp_path / "other", **OPTIONS, tile_size=0.5)
+
+
+@pytest.mark.parametrize("tile_size", [None, 4])
+def test_clamping_keeps_the_points_outside_the_bounds(rng, tmp_path, tile_size):
+    write_survey(tmp_path / "a.las", rng)
+    grid = {"voxel_size": 1, "bounds": (-5, -5, -1, 5, 5, 1), "outside": "clamp"}
+    report = pk.voxelize_dataset(tmp_path / "a.las", tmp_path / "out", **grid, tile_size=tile_size)
+    assert (report.voxels, report.points + report.dropped.withheld) == (200, 5000)

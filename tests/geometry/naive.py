@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import pcl_kernels as pk
+
 
 @np.errstate(all="ignore")
 def squared_distances(points):
@@ -52,15 +54,17 @@ def dbscan(points, radius, min_points):
     return labels
 
 
-def range_image(points, height, width, up, down):
+def range_image(points, height, width, up, down, clamps=False):
     ranges, indices = np.full((height, width), np.inf, points.dtype), np.full((height, width), -1, np.int32)
     pixels = np.full((len(points), 2), -1, np.int32)
     for row, (x, y, z) in enumerate(points[:, :3].astype(float)):
         distance = points.dtype.type(np.sqrt(x * x + y * y + z * z))
         pitch = np.degrees(np.arctan2(z, np.hypot(x, y)))
-        if 0 < distance < np.inf and down <= pitch <= up:
+        if distance < np.inf and (clamps or (distance > 0 and down <= pitch <= up)):
+            pitch = min(pitch, up)
             shares = (up - pitch) / (up - down) * height, (1 - np.arctan2(y, x) / np.pi) / 2 * width
             pixels[row] = pixel = min(int(shares[0]), height - 1), min(int(shares[1]), width - 1)
             if distance < ranges[pixel]:
                 ranges[pixel], indices[pixel] = distance, row
-    return ranges, indices, pixels
+    missing = np.count_nonzero(~np.isfinite(points[:, :3]).all(axis=1))
+    return ranges, indices, pixels, pk.Dropped(missing, np.count_nonzero(pixels[:, 0] < 0) - missing)

@@ -130,8 +130,8 @@ def test_a_tensor_that_requires_grad_is_refused_only_in_grad_mode(tensor, scan):
 
 
 def test_tensors_that_numpy_cannot_hold_are_named(tensor, scan):
-    with pytest.raises(TypeError, match=r"points.*bfloat16"):
-        pk.voxel_map(tensor(scan).bfloat16(), 1)
+    with pytest.raises(TypeError, match=r"points.*float8"):
+        pk.voxel_map(tensor(scan).to(pytest.importorskip("torch").float8_e4m3fn), 1)
     with pytest.raises(TypeError, match="device meta"):
         pk.voxel_map(tensor(scan).to("meta"), 1)
 

@@ -28,8 +28,9 @@ from tests.cases import (
 )
 from tests.support import assert_same, run_python
 
-TUPLES = {"Neighbors", "Packed", "Padded", "KnnGradients", "ConvGradients"}
-TO_ROUNDING = {"estimate_normals", "shape_features"}  # between devices; the others' inputs here sum exactly
+TUPLES = {"Neighbors", "Packed", "Padded", "Members", "KnnGradients", "ConvGradients"}
+# Between devices. The others' inputs here sum exactly.
+TO_ROUNDING = {"estimate_normals", "shape_features", "box_iou", "box_corners", "fit_boxes"}
 
 
 def parameters(name):
@@ -55,7 +56,8 @@ def taking(*any_of, but=()):
 def rows_of_points(name):
     """The parameters that take a cloud as (N, D)."""
     given = arguments_of(CASES[name](Scene(POINTS)))
-    return [key for key, role in roles(name).items() if role == "points" and np.ndim(given.get(key)) == 2]
+    clouds = [key for key, role in roles(name).items() if role == "points"]
+    return [key for key in clouds if np.shape(given.get(key))[1:] in ((3,), (4,))]
 
 
 def run(name, points=POINTS, **options):
@@ -221,6 +223,26 @@ def test_float16_points_are_taken_as_float32(name):
     call = CASES[name](Scene(POINTS))
     halves = [np.float16(item) if getattr(item, "dtype", None) == np.float32 else item for item in call.args]
     assert_same_arrays(arrays_in(call.func(*halves, **call.keywords)), run(name))
+
+
+@each()
+def test_bfloat16_is_kept_wherever_float16_is(name):
+    torch = pytest.importorskip("torch")
+
+    def run_in(dtype):
+        call = CASES[name](Scene(POINTS, torch.tensor))
+        narrowed = [
+            item.to(dtype) if getattr(item, "dtype", None) == torch.float32 else item for item in call.args
+        ]
+        return arrays_in(call.func(*narrowed, **call.keywords)), call, narrowed
+
+    halves, _, _ = run_in(torch.float16)
+    found, call, narrowed = run_in(torch.bfloat16)
+    widened = [item.float() if getattr(item, "dtype", None) == torch.bfloat16 else item for item in narrowed]
+    for key, expected in arrays_in(call.func(*widened, **call.keywords)).items():
+        if torch.is_tensor(expected):
+            expected = expected.bfloat16() if halves[key].dtype == torch.float16 else expected
+            torch.testing.assert_close(found[key], expected, rtol=0, atol=0, equal_nan=True)
 
 
 # ---- 3. Points are rows

@@ -73,7 +73,31 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: pk.fit_plane(points, 1), 9, 9),
         (lambda points, cells: pk.in_bounds(points, (0, 0, 0, 1, 1, 1)), 1, 0),
         (lambda points, cells: pk.transform(points, np.eye(4)), 1, 0),
-        (lambda points, cells: pk.range_image(points, 8, 8, fov_up_deg=90, fov_down_deg=0), 2, 0),
+        (lambda points, cells: pk.range_image(points, 8, 8, fov_up_deg=90, fov_down_deg=0), 2, 1),
+        (lambda points, cells: pk.to_cylindrical(points), 1, 0),
+        (lambda points, cells: pk.scatter_reduce(points, cells.point_to_voxel, 3000), 8, 1),
+        (
+            lambda points, cells: pk.voxel_reduce_backward(points[cells.first_point], points, cells, "max"),
+            9,
+            0,
+        ),
+        (lambda points, cells: cells.members(), 5, 1),
+        (lambda points, cells: pk.unique_sites(cells.coords[:40]), 7, 1),
+        (lambda points, cells: pk.find_sites(cells.coords[:40], cells.coords[:9]), 2, 1),
+        (lambda points, cells: pk.curve_order(cells.coords, "hilbert"), 4, 2),
+        (
+            lambda points, cells: pk.pillar_features(
+                points[:9, None], cells.coords[:9], cells.counts[:9] * 0, 1, None
+            ),
+            3,
+            1,
+        ),
+        (lambda points, cells: pk.cast_rays(points, (0, 0, 0), 1, (0, 0, 0, 4, 4, 4)), 2, 0),
+        (lambda points, cells: pk.points_in_boxes(points, points.reshape(-1, 8)[:9]), 1, 0),
+        (lambda points, cells: pk.box_members(points, points.reshape(-1, 8)[:9]), 7, 1),
+        (lambda points, cells: pk.box_iou(*[points.reshape(-1, 8)[:9]] * 2), 1, 0),
+        (lambda points, cells: pk.nms(points.reshape(-1, 8)[:9], points[:9, 0], 0.1), 5, 3),
+        (lambda points, cells: pk.fit_boxes(points[:40], cells.counts[:40]), 6, 2),
     ],
 )
 def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):

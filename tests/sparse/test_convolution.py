@@ -232,3 +232,14 @@ def test_millions_of_pairs_agree_with_the_cpu_every_time(gpu, rng, dtype):
     assert_same(gpu.run(pk.sparse_conv_backward, *arrays, there), found)
     for actual, expected in zip(found, pk.sparse_conv_backward(*arrays, here), strict=True):
         assert_close(actual, expected.astype(float), 5 * TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("needs", [(True, False, False), (False, True, True)])
+def test_gradients_that_are_not_needed_are_none(backend, rng, needs):
+    layer = pk.kernel_map(backend.put(np.arange(9)[:, None]))
+    arrays = backend.put([rng.random((9, 2)), rng.random((9, 3)), rng.random((3, 3, 2))])
+    whole, some = (
+        backend.get(pk.sparse_conv_backward(*arrays, layer, needs=flags)) for flags in ((True,) * 3, needs)
+    )
+    for needed, found, expected in zip(needs, some, whole, strict=True):
+        np.testing.assert_array_equal(found, expected if needed else None)

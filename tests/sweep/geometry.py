@@ -84,5 +84,33 @@ def check_range_image(draw):
     """On directions that are on no pixel's border, where the last bit of an arctangent would decide."""
     points, shape = draw.rng.normal(size=(draw.size, 4)).astype(draw.dtype), (draw.width(), draw.width())
     points[draw.rng.random(draw.size) < 0.1 * draw.has_holes] = draw.pick(0, np.nan)
-    found = draw.run(pk.range_image, points, *shape, fov_up_deg=20, fov_down_deg=-45)
-    assert_same(found, pk.RangeImage(*naive.range_image(points, *shape, 20, -45)))
+    outside = draw.pick("drop", "clamp")
+    found = draw.call(pk.range_image, points, *shape, fov_up_deg=21, fov_down_deg=-46, outside=outside)
+    expected = pk.RangeImage(*naive.range_image(points, *shape, 21, -46, outside == "clamp"))
+    assert_same(draw.backend.get(found), expected)
+    image, (rows, columns) = draw.numbers(*shape, 2), expected.pixels.T
+    assert_same(
+        draw.run(found.to_points, image, fill=9), np.where(rows[:, None] < 0, 9, image[rows, columns])
+    )
+
+
+@np.errstate(all="ignore")
+def check_to_cylindrical(draw):
+    points = draw.cloud(draw.pick(3, 5))
+    found, (x, y) = draw.run(pk.to_cylindrical, points), points.T[:2].astype(float)
+    assert_same(found[:, 2:], points[:, 2:])
+    assert_same(found[:, 0], np.sqrt(x * x + y * y).astype(draw.dtype))
+    azimuths = np.where(np.isfinite(x) & np.isfinite(y), np.arctan2(y, x), np.nan).astype(draw.dtype)
+    tiny = np.finfo(draw.dtype).smallest_normal
+    np.testing.assert_allclose(found[:, 1], azimuths, rtol=4 * np.finfo(draw.dtype).eps, atol=tiny)
+
+
+def check_a_matrix_for_each_cloud(draw):
+    points, spans = draw.numbers(draw.size, draw.pick(3, 4)), draw.spans()
+    matrices, expected = draw.numbers(len(spans), 3, 4), points.copy()
+    for matrix, span in zip(matrices, spans, strict=True):
+        expected[span, :3] = points[span, :3] @ matrix[:, :3].T + matrix[:, 3]
+    splits = [0, draw.size] if draw.splits is None else draw.splits
+    np.testing.assert_array_equal(
+        draw.run(pk.transform, points, matrices, splits=splits), expected, strict=True
+    )

@@ -47,3 +47,38 @@ def check_segment_reduce(draw):
     assert_same(
         draw.run(pk.segment_reduce, values, splits, reduce), naive.segment_reduce(values, splits, reduce)
     )
+
+
+@up_to(9000)
+def check_scatter_reduce(draw):
+    """With many ties, and some NaN."""
+    count, reduce = (
+        draw.pick(1, 3, draw.size // 4 + 1),
+        draw.pick("sum", "mean", "min", "max", "first", "mode", "argmin", "argmax"),
+    )
+    values, index = (
+        draw.numbers(draw.size, 2 if reduce == "mode" else draw.width()),
+        draw.indices(count, draw.size),
+    )
+    if draw.has_holes and reduce != "mode":
+        values[draw.rng.random(values.shape) < 0.05] = draw.pick(np.nan, np.inf)
+    groups, splits = [np.flatnonzero(index == group) for group in range(count)], draw.segments()
+    segments = [np.arange(span.start, span.stop) for span in draw.spans(splits)]
+    assert_same(
+        draw.run(pk.scatter_reduce, values, index, count, reduce), naive.reduce_groups(values, groups, reduce)
+    )
+    assert_same(
+        draw.run(pk.segment_reduce, values, splits, reduce), naive.reduce_groups(values, segments, reduce)
+    )
+    if reduce in ("mode", "argmin", "argmax"):
+        return
+    for backward, grouping, rows in (
+        (pk.scatter_reduce_backward, index, groups),
+        (pk.segment_reduce_backward, splits, segments),
+    ):
+        grad = draw.numbers(len(rows), values.shape[1])
+        expected = naive.reduce_groups_backward(grad, values, rows, reduce)
+        assert_same(draw.run(backward, grad, values, grouping, reduce), expected)
+    assert_same(
+        draw.run(pk.gather_backward, values, index, count), naive.reduce_groups(values, groups, "sum")
+    )

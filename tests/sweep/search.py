@@ -31,6 +31,11 @@ def check_knn(draw):
     k = draw.pick(255, 256, 257, 520) if draw.chance(0.1) else draw.width()
     options["squared"] = draw.chance(0.5)
     expected = naive.knn(points, k, **options)
+    if draw.chance(0.4):
+        options["radius"] = draw.radius()
+        within = naive.radius_search(points, **options).row_splits
+        is_far = np.arange(k) >= np.diff(within)[:, None]
+        expected.indices[is_far], expected.distances[is_far] = -1, np.inf
     for method in ("tree", "brute"):
         assert_same(draw.run(pk.knn, points, k, method=method, all_columns=True, **options), expected)
     assert_same(_by_index(draw, "knn", points, k, **options), expected)

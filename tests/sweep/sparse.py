@@ -183,3 +183,30 @@ def check_sparse_devoxelize(draw):
         lambda: draw.run(pk.sparse_devoxelize, features, coords, positions, **batch),
         lambda grad: draw.run(pk.sparse_devoxelize_backward, grad, coords, positions, **batch),
     )
+    corners = draw.run(pk.sparse_trilinear_weights, coords, positions, **batch)
+    assert_same(
+        draw.run(pk.interpolate, features, corners.indices, corners.weights),
+        draw.run(pk.sparse_devoxelize, features, coords, positions, **batch),
+    )
+
+
+@up_to(20_000)
+def check_unique_and_find_sites(draw):
+    coords = draw.sites(draw.pick(1, 2, 3, 4)) // draw.pick(1, 2, 9)
+    rows, site_of_row, site_splits = {}, [], [0]
+    for cloud, span in enumerate(draw.spans()):
+        site_of_row += [rows.setdefault((cloud, *site), len(rows)) for site in coords[span].tolist()]
+        site_splits.append(len(rows))
+    _, firsts, counts = np.unique(site_of_row, return_index=True, return_counts=True)
+    arrays = (np.int32(array) for array in (coords[firsts], site_of_row, firsts, counts))
+    sites = draw.run(pk.unique_sites, coords, splits=draw.splits)
+    assert_same(sites, pk.VoxelMap(*arrays, np.int64(site_splits), pk.Dropped()))
+
+    queries = coords + draw.rng.integers(0, 2, (draw.size, 1))
+    expected = [
+        rows.get((cloud, *site), -1)
+        for cloud, span in enumerate(draw.spans())
+        for site in queries[span].tolist()
+    ]
+    found = draw.run(pk.find_sites, sites.coords, queries, splits=sites.splits, query_splits=draw.splits)
+    assert_same(found, np.int32(expected))

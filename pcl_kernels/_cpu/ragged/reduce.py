@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 @helper
-def _row_at(order: Array | None, position: int) -> int:
+def row_at(order: Array | None, position: int) -> int:
     return position if order is None else order[unsigned(position)]
 
 
@@ -52,7 +52,7 @@ def _weighted(row: Any, weights: Array | None, position: int) -> Any:
 def _read(column: Column, position: int) -> Any:
     values, order, weights, channel, zero = column
     channels = values.shape[1]
-    start = _row_at(order, position) * channels + channel
+    start = row_at(order, position) * channels + channel
     return _weighted(convert(load_some(values, start, channels - channel, zero), zero), weights, position)
 
 
@@ -86,8 +86,8 @@ def _fold_segment(column: Column, first: int, end: int, operation: int, batch: i
 
 
 @helper
-def _prefetch_row(values: Array, order: Array | None, position: int, wide: bool) -> None:
-    start = _row_at(order, position) * values.shape[1]
+def prefetch_row(values: Array, order: Array | None, position: int, wide: bool) -> None:
+    start = row_at(order, position) * values.shape[1]
     prefetch(values, start)
     channel = 0
     while wide and channel + 1 < values.shape[1]:
@@ -116,7 +116,7 @@ def _reducer(operation: int, lanes: int, batch: int) -> Compiled:
             first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
             if first + 2 * LOOK_AHEAD <= prefetch_end:
                 for ahead in range(min(end - first, LOOK_AHEAD) if wide else 2 * BATCH):
-                    _prefetch_row(values, order, first + LOOK_AHEAD + ahead, wide)
+                    prefetch_row(values, order, first + LOOK_AHEAD + ahead, wide)
             for channel in range(0, channels if wide else 1, lanes):
                 total = _fold_segment(
                     Column(values, order, weights, channel, zero), first, end, operation, batch

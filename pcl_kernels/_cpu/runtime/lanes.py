@@ -95,6 +95,7 @@ def _define_reduction(combine: Callable[..., Any]) -> Compiled:
 smallest = _define_reduction(lambda builder, vector, *halves: pick(builder, "<", vector, *halves))
 largest = _define_reduction(lambda builder, vector, *halves: pick(builder, ">", vector, *halves))
 integer_sum = _define_reduction(lambda builder, vector, *halves: builder.add(*halves))
+float_sum = _define_reduction(lambda builder, vector, *halves: builder.fadd(*halves))  # halves, lane by lane
 
 
 def _permutations(module: Any, lanes: int) -> Any:

@@ -194,6 +194,16 @@ minimum, maximum = map(_define_extreme, "<>")
 
 
 @intrinsic
+def copy_sign(_: Any, magnitude: Any, sign: Any) -> Any:
+    """Each lane of ``magnitude`` with the sign bit of ``sign``'s."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call(builder, f"llvm.copysign.{magnitude.llvm_suffix}", values[0].type, *values)
+
+    return magnitude(magnitude, magnitude), emit
+
+
+@intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """``left * right + addend``, fused where the CPU can: the one result here that differs between CPUs."""
 
@@ -206,13 +216,15 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as a dtype, or another vector's: between floats, or to integers that hold it."""
+    """Each lane as a dtype, or another vector's. An integer dtype must hold it."""
     result = Vector(dtype.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if result == vector:
             return values[0]
-        if result.is_float:
+        if result.is_float and not vector.is_float:
+            instruction = builder.sitofp
+        elif result.is_float:
             instruction = builder.fpext if result.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
         elif vector.is_float:
             instruction = builder.fptosi

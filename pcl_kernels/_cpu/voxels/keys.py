@@ -13,7 +13,19 @@ from ..runtime.compiler import helper, jit
 from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.parallel import kernel
 from ..runtime.pointers import move_bytes, unsigned
-from ..runtime.vectors import bit_counts, convert, floor, lane_numbers, load, load_xyz, select, splat, store
+from ..runtime.vectors import (
+    bit_counts,
+    convert,
+    floor,
+    lane_numbers,
+    load,
+    load_xyz,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+)
 
 LANES = 8
 BLOCK_ROWS = 1024  # a block's keys stay in the first-level cache
@@ -50,21 +62,23 @@ class Axis(NamedTuple):
     size: float
     first_cell: float
     end_cell: float
+    lowest: float
+    highest: float
     origin: int
     shift: int
 
 
 @helper
 def _axis_of(frame: HostArray, layout: HostArray, axis: int) -> Axis:
-    return Axis(
-        frame[0, axis], frame[1, axis], frame[2, axis], frame[3, axis], layout[0, axis], layout[1, axis]
-    )
+    lower, size, first, end, lowest, highest = frame[:, axis]
+    return Axis(lower, size, first, end, lowest, highest, layout[0, axis], layout[1, axis])
 
 
 @helper
 def _key_field(coordinate: Any, axis: Axis, like: Any) -> tuple[Any, Any]:
     """One axis's bits of the key, and whether the cell is within the grid on it; if not, they are junk."""
     cell = floor((coordinate - axis.lower) / axis.size)
+    cell = minimum(maximum(cell, splat(axis.lowest, LANES)), splat(axis.highest, LANES))
     inside = (cell >= axis.first_cell) & (cell < axis.end_cell)
     return (convert(convert(cell, np.int32), like) - axis.origin) << axis.shift, inside
 
@@ -77,8 +91,8 @@ def _find_keys(points: Array, first_row: int, end_row: int, axes: Any, like: Any
         field_x, inside_x = _key_field(x, axes[0], like)
         field_y, inside_y = _key_field(y, axes[1], like)
         field_z, inside_z = _key_field(z, axes[2], like)
-        reason = select(x * 0 * y * z == 0, like + OUT_OF_BOUNDS, NON_FINITE)
-        key = select(inside_x & inside_y & inside_z, field_x | field_y | field_z, reason)
+        key = select(inside_x & inside_y & inside_z, field_x | field_y | field_z, OUT_OF_BOUNDS)
+        key = select(x * 0 * y * z == 0, key, NON_FINITE)
         store(keys, 1 + row - first_row, convert(key, np.int64))
 
 

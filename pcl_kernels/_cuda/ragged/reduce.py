@@ -1,10 +1,13 @@
 """Reduce each segment of rows to one row."""
 
+import math
+
 import cupy
 import numpy as np
 
 from ..._types import MEAN, RUN_LENGTH, Array
-from ..launch import Source, dtypes
+from ..launch import REALS, Source, dtypes
+from .arrays import all_ones
 
 _VALUES_AND_TOTALS = [
     *(dtypes(name, name) for name in ("float32", "float64", "int64", "uint64")),
@@ -15,6 +18,8 @@ _source = Source("ragged/reduce.cu")
 _fold_full_runs = _source.template("fold_full_runs", _VALUES_AND_TOTALS)
 _segment_reduce = _source.template("segment_reduce", _VALUES_AND_TOTALS)
 _bid_for_mode = _source.kernel("bid_for_mode")
+_bid_for_extreme = _source.template("bid_for_extreme", dtypes("float32", "float64", "int64", "uint64"))
+_route_to_winners = _source.template("route_to_winners", REALS)
 
 
 def segment_reduce(
@@ -38,3 +43,19 @@ def segment_mode(labels: Array, row_splits: Array) -> Array:
     best_bids = cupy.zeros(len(row_splits) - 1, np.uint64)
     _bid_for_mode(len(labels), labels, row_splits, len(best_bids), best_bids)
     return ~best_bids.astype(np.int32)
+
+
+def segment_extreme_rows(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
+    extremes, channels = segment_reduce(values, order, row_splits, operation), math.prod(values.shape[1:])
+    winners = all_ones(extremes.shape, np.int32)
+    _bid_for_extreme[values.dtype](
+        values.size, values, order, row_splits, len(extremes), channels, extremes, winners
+    )
+    return winners
+
+
+def route_to_winners(grad: Array, winners: Array, groups: Array) -> Array:
+    out = cupy.empty((len(groups), *grad.shape[1:]), grad.dtype)
+    channels = math.prod(grad.shape[1:])
+    _route_to_winners[grad.dtype](out.size, grad, winners, len(grad), groups, len(groups), channels, out)
+    return out

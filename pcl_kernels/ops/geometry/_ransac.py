@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._dispatch import Backend, to_host
 from ..._types import NORMAL_BITS, Array, HostArray
-from ..voxels.voxelize import take_rows
+from ..ragged._reduce import take_rows
 from ._surface import Scatter, heights_above, scatter_of, surface_near
 
 SAMPLE = 4096  # points that every trial is scored on; a score is then right to about 1% of the cloud

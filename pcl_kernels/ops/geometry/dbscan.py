@@ -5,8 +5,8 @@ import numpy as np
 from ... import _checks as checks
 from ..._dispatch import Backend, backend_for, to_host
 from ..._types import Array, Search
+from ..ragged._reduce import take_rows
 from ..search._search import Batch, check_cloud, check_search
-from ..voxels.voxelize import take_rows
 
 _NOISE = np.array(-1, np.int32)
 

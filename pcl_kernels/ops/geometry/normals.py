@@ -10,10 +10,9 @@ from ... import _checks as checks
 from ..._dispatch import Backend, backend_for
 from ..._repr import summarised
 from ..._types import Array, HostArray
-from ..ragged._reduce import splits_of_table
+from ..ragged._reduce import splits_of_table, take_rows
 from ..search._neighborhoods import count_without_copies, nearest_in_parts, within_in_parts
 from ..search._search import check_cloud, check_search
-from ..voxels.voxelize import take_rows
 
 DEFAULT_K = 30
 _UP = np.empty(0)  # stands for no viewpoint

@@ -1,6 +1,5 @@
-"""Reductions of rows of any dtype over segments, which ``segment_reduce`` and the voxel functions share."""
+"""Reductions of rows of any dtype over segments, in the arithmetic that every reducer shares."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from ..._types import MAX, MEAN, MIN, SUM, Array
 
 _OPERATIONS = {"mean": MEAN, "sum": SUM, "min": MIN, "max": MAX}
 ARITHMETIC = tuple(_OPERATIONS)
-REDUCTIONS = (*ARITHMETIC, "first", "mode")
 
 
 def _working_dtype(dtype: np.dtype[Any], reduce: str) -> type[np.generic]:
@@ -93,33 +91,13 @@ def reduce_rows(
     return cast(backend, result, dtype)
 
 
-def _as_labels(xp: Any, column: Array) -> Array:
-    """Int64 that sort and compare as ``column`` does, with NaN as one label above all others."""
-    if column.dtype == np.uint64:
-        return column.view(np.int64) ^ np.int64(-(2**63))
-    if column.dtype.kind != "f":
-        return column.astype(np.int64, copy=False)
-    bits = column.view(f"i{column.itemsize}").astype(np.int64)
-    magnitude = bits & (2 ** (8 * column.itemsize - 1) - 1)
-    return xp.where(column != column, np.int64(2**63 - 1), xp.where(bits < 0, -magnitude, magnitude))
+def extreme_rows(
+    backend: Backend, values: Array, order: Array | None, row_splits: Array, reduce: str
+) -> Array:
+    """The int32 row that has each segment's "min" or "max", in each channel."""
+    widened = cast(backend, values, np.dtype(_working_dtype(values.dtype, reduce)))
+    return backend.kernels.segment_extreme_rows(widened, order, row_splits, _OPERATIONS[reduce])
 
 
-def majority(backend: Backend, values: Array, groups: Array, num_groups: int, empty: int = 0) -> Array:
-    """Each group's commonest value in each channel: the smallest on a tie, and `empty` if it has none."""
-    xp, kernels = backend.xp, backend.kernels
-    channels = math.prod(values.shape[1:])
-    result = xp.empty((num_groups, *values.shape[1:]), values.dtype)
-
-    def pick(rows: Array, indices: Array, fill: int = 0) -> Array:
-        return kernels.gather_rows(rows, indices, np.array(fill, rows.dtype))
-
-    for channel in range(channels):
-        column = kernels.contiguous(values.reshape(-1, channels)[:, channel])
-        labels = _as_labels(xp, column)
-        # Two stable sorts leave each group's labels in order, so that votes for one label form a run.
-        by_label = xp.argsort(labels, kind="stable").astype(np.int32)
-        by_group, row_splits = kernels.group_rows(pick(groups, by_label), num_groups)
-        order = pick(by_label, by_group)
-        winners = kernels.segment_mode(pick(labels, order), row_splits)
-        result.reshape(-1, channels)[:, channel] = pick(pick(column, order), winners, empty)
-    return result
+def take_rows(backend: Backend, values: Array, rows: Array, fill: Any = 0) -> Array:
+    return backend.kernels.gather_rows(values, rows, np.full(values.shape[1:], fill, values.dtype))

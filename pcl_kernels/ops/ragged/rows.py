@@ -1,6 +1,5 @@
 """Ragged arrays: rows packed end to end, with splits that say where each segment starts."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from ... import _checks as checks
 from ..._dispatch import Backend, backend_for
 from ..._repr import summarised
 from ..._types import MAX_ROWS, Array, HostArray
-from ._reduce import ARITHMETIC, reduce_rows
+from ._groups import Groups, reduce_groups
 
 
 @summarised
@@ -27,6 +26,14 @@ class Padded(NamedTuple):
 
     values: Array
     lengths: Array
+
+
+@summarised
+class Members(NamedTuple):
+    """Group ``g`` has the int32 rows ``rows[row_splits[g]:row_splits[g + 1]]``, in ascending order."""
+
+    rows: Array
+    row_splits: Array
 
 
 def _splits_of(lengths: Sequence[int] | HostArray) -> HostArray:
@@ -91,7 +98,7 @@ def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packe
         rows, splits = _join(backend, named) if is_list else _flatten(backend, clouds)
         if lengths is not None or not is_list:
             rows, splits = _trim(backend, rows, splits, lengths)
-        return Packed(backend.give(rows), splits)
+        return Packed(backend.give(rows, like="clouds"), splits)
 
 
 def pad(values: Array, splits: Array, *, width: int | None = None, fill: Any = None) -> Padded:
@@ -127,7 +134,7 @@ def pad(values: Array, splits: Array, *, width: int | None = None, fill: Any = N
         width = checks.integer("width", width, minimum=0)
         checks.output_fits(backend, len(lengths) * width * fill_row.nbytes, "pass a smaller width")
         padded = backend.kernels.pad_rows(values, splits, width, fill_row)
-        return Padded(backend.give(padded), backend.give(lengths))
+        return Padded(backend.give(padded, like="values"), backend.give(lengths))
 
 
 def gather(values: Array, indices: Array, *, fill: Any = None) -> Array:
@@ -155,36 +162,36 @@ def gather(values: Array, indices: Array, *, fill: Any = None) -> Array:
         indices = checks.indices(backend, "indices", indices, len(values))
         fill_row = checks.fill("fill", fill, values, values.shape[1:])
         checks.output_fits(backend, indices.size * fill_row.nbytes, "gather fewer rows at a time")
-        return backend.give(backend.kernels.gather_rows(values, indices, fill_row))
+        return backend.give(backend.kernels.gather_rows(values, indices, fill_row), like="values")
 
 
-def segment_reduce(values: Array, row_splits: Array, reduce: str = "sum") -> Array:
-    """Reduce each segment of rows to one row. An empty segment gives 0.
+def gather_backward(grad: Array, indices: Array, num_values: int) -> Array:
+    """The gradient of ``sum(grad * gather(values, indices))`` with respect to the values.
+
+    With a map's ``point_to_voxel`` as the indices, it is the gradient of `VoxelMap.to_points` too.
 
     Parameters
     ----------
-    values : (N, ...)
-    row_splits : (S + 1,) integers
-    reduce : {"sum", "mean", "min", "max"}
-        NaN spreads to the result. A sum of integers that their dtype cannot hold is refused.
+    grad : array of shape ``indices.shape + values.shape[1:]``
+    indices : integers of any shape, from -1 to ``num_values - 1``
+    num_values : int
 
     Returns
     -------
-    (S, ...)
-        In the values' dtype, except that a mean of integers is float64 and a sum of booleans is int64.
+    (num_values, ...)
 
     Examples
     --------
-    >>> segment_reduce([1, 2, 4], [0, 2, 2, 3])
-    array([3, 0, 4])
+    >>> gather_backward([[1.0, 2.0], [4.0, 8.0]], [[1, 0], [1, -1]], 2)
+    array([2., 5.])
     """
-    checks.choice("reduce", reduce, ARITHMETIC)
-    with backend_for(values=values) as backend:
-        values = checks.rows(backend, "values", values)
-        row_splits, _ = checks.row_splits(backend, "row_splits", row_splits, len(values))
-        size = (len(row_splits) - 1) * math.prod(values.shape[1:]) * values.itemsize
-        checks.output_fits(backend, size, "reduce fewer segments at a time")
-        return backend.give(reduce_rows(backend, values, None, row_splits, reduce))
+    num_values = checks.integer("num_values", num_values, minimum=0)
+    with backend_for(grad=grad, indices=indices) as backend:
+        indices = checks.indices(backend, "indices", indices, num_values)
+        checks.edge_count(indices)
+        rows = checks.attributes(backend, "grad", checks.features(backend, "grad", grad), indices.shape)
+        groups = Groups(backend, indices.reshape(-1), num_values)
+        return backend.give(reduce_groups(rows, groups, "sum"), like="grad")
 
 
 def batch_ids(splits: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._dispatch import Backend, to_host
 from ..._types import MAX_NORM, MAX_ROWS, Array, Search
-from ..voxels.voxelize import take_rows
+from ..ragged._reduce import take_rows
 from ._search import Batch, row_splits_of
 
 # A part of the searches within a radius has this many pairs, or so many for each point of the batch if that

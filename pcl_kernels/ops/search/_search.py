@@ -121,10 +121,21 @@ def nearest(
     k, method, count = checks.integer("k", k), checks.choice("method", method, METHODS), len(queries.points)
     checks.output_fits(backend, count * k * (4 + batch.points.itemsize), "lower k, or pass fewer queries")
     if method == "brute" or (method == "auto" and _prefers_brute_force(backend, batch, queries)):
-        return backend.kernels.knn_by_brute_force(
-            batch.points, batch.splits, queries.points, queries.splits, search, k
-        )
+        return _by_brute_force(backend, batch, queries, search, k)
     return backend.kernels.knn(*batch.trees_for(queries), search, k, count)
+
+
+def _by_brute_force(
+    backend: Backend, batch: Batch, queries: Batch, search: Search, k: int
+) -> tuple[Array, Array]:
+    clouds = batch.points, batch.splits, queries.points, queries.splits
+    if search.limit == math.inf:
+        return backend.kernels.knn_by_brute_force(*clouds, search, k)
+    xp = backend.xp
+    indices, distances = backend.kernels.knn_by_brute_force(*clouds, Search(search.norm), k)
+    is_far = distances > search.limit
+    distances = xp.where(is_far, np.inf, xp.sqrt(distances) if search.take_root else distances)
+    return xp.where(is_far, np.int32(-1), indices), distances
 
 
 def row_splits_of(backend: Backend, counts: Array) -> Array:

@@ -86,7 +86,9 @@ def invert_neighbors(
         if kept < indices.size:  # only then can any be out of range, since the sort left them out
             checks.indices(backend, "indices", indices, num_points)
             sources, attributes = sources[:kept], None if attributes is None else attributes[:kept]
-        return InvertedNeighbors(*map(backend.give, (sources, splits, attributes)))
+        return InvertedNeighbors(
+            backend.give(sources), backend.give(splits), backend.give(attributes, like="attributes")
+        )
 
 
 def knn_backward(

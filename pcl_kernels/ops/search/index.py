@@ -52,6 +52,7 @@ class Index:
         queries: Array | None,
         k: int,
         *,
+        radius: float | None = None,
         norm: float = 2,
         squared: bool = False,
         method: str = "auto",
@@ -60,7 +61,7 @@ class Index:
     ) -> Neighbors:
         """The ``k`` nearest points to each query; see `pcl_kernels.knn`."""
         with backend_for(points=self._points, queries=queries) as backend:
-            return knn_in(backend, self._batch, queries, query_splits, k, norm, squared, method)
+            return knn_in(backend, self._batch, queries, query_splits, k, radius, norm, squared, method)
 
     def radius_search(
         self,

@@ -1,5 +1,6 @@
 """Exact neighbour searches."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ def knn(
     k: int,
     *,
     queries: Array | None = None,
+    radius: float | None = None,
     norm: float = 2,
     squared: bool = False,
     method: str = "auto",
@@ -77,6 +79,8 @@ def knn(
     k : int
     queries : (Q, D), optional
         By default the points, each of which then finds itself like any other.
+    radius : float, optional
+        Take only the points within it, or exactly at it, and pad the rest.
     norm : {1, 2, np.inf}
     squared : bool
         With norm 2, return the squares of the distances. It does not affect the other norms.
@@ -99,7 +103,7 @@ def knn(
     """
     with backend_for(points=points, queries=queries) as backend:
         batch = check_points(backend, points, splits, all_columns)
-        return knn_in(backend, batch, queries, query_splits, k, norm, squared, method)
+        return knn_in(backend, batch, queries, query_splits, k, radius, norm, squared, method)
 
 
 def radius_search(
@@ -181,14 +185,14 @@ def knn_in(
     queries: Array,
     query_splits: Array,
     k: int,
+    radius: float | None,
     norm: float,
     squared: bool,
     method: str,
 ) -> Neighbors:
     batch, asking = check_queries(backend, batch, queries, query_splits)
-    return Neighbors(
-        *map(backend.give, nearest(backend, batch, asking, check_search(norm, squared), k, method))
-    )
+    search = check_search(norm, squared, math.inf if radius is None else radius, batch.points.dtype)
+    return Neighbors(*map(backend.give, nearest(backend, batch, asking, search, k, method)))
 
 
 def radius_search_in(

@@ -77,6 +77,12 @@ def _plan_spread(axes_bytes: bytes, offsets_bytes: bytes, dimensions: int) -> Sp
     return Spread(axes, classes, np.concatenate(([0], counts.cumsum())), shifts, order, int(counts.max()))
 
 
+@functools.cache
+def same(dimensions: int) -> Spread:
+    """The rule by which each input makes its own site."""
+    return _spread(1, 1, 1, np.zeros((1, dimensions), np.int64))
+
+
 def floors(footprint: Footprint) -> Spread:
     """The rule of ``outputs="floor"``: each input makes the output ``site // stride``."""
     return _spread(1, footprint.stride, 1, 0 * footprint.offsets[:1])

@@ -15,8 +15,10 @@ def index_distinct(backend: Backend, name: str, coords: Array, splits: HostArray
     sites = backend.kernels.index_sites(coords, splits)
     if sites.repeated >= 0:
         site = tuple(to_host(name, coords[sites.repeated]).tolist())
-        hint = "; if it holds several clouds, pass their splits" if len(splits) == 2 else ""
-        raise ValueError(f"{name} has the site {site} more than once in a cloud{hint}")
+        hint = "if it holds several clouds, pass their splits; otherwise " if len(splits) == 2 else ""
+        raise ValueError(
+            f"{name} has the site {site} more than once in a cloud: {hint}merge repeats with unique_sites"
+        )
     return sites
 
 

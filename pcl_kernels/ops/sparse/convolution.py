@@ -1,6 +1,7 @@
 """Sparse convolution, and its gradients."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def sparse_conv(
     Parameters
     ----------
     features : (N, Cin)
-        float32, float64, or float16, which is summed in float32. The others are converted to its dtype.
+        float32 or float64; or float16 or bfloat16, summed in float32. The others are converted to its dtype.
     weights : (K, Cin, Cout) or (*kernel_size, Cin, Cout)
     kernel_map : KernelMap
     bias : (Cout,), optional
@@ -95,7 +96,7 @@ def sparse_conv(
         by_offset = weights.reshape(links.offsets, *weights.shape[-2:])
         rows, by_offset, bias = _as_multiplied(backend, features, by_offset, bias)
         out = _convolve(backend, rows, by_offset, bias, links, side)
-        return backend.give(cast(backend, out, features.dtype))
+        return backend.give(cast(backend, out, features.dtype), like="features")
 
 
 def _sum_rows(backend: Backend, rows: Array) -> Array:
@@ -106,7 +107,12 @@ def _sum_rows(backend: Backend, rows: Array) -> Array:
 
 
 def sparse_conv_backward(
-    grad: Array, features: Array, weights: Array, kernel_map: KernelMap
+    grad: Array,
+    features: Array,
+    weights: Array,
+    kernel_map: KernelMap,
+    *,
+    needs: Sequence[bool] = (True, True, True),
 ) -> ConvGradients:
     """The gradients of ``sum(grad * sparse_conv(features, weights, kernel_map, bias=bias))``.
 
@@ -115,6 +121,8 @@ def sparse_conv_backward(
     grad : (M, Cout)
     features, weights, kernel_map
         As in `sparse_conv`.
+    needs : three booleans
+        Whether to compute each gradient, as in ``ctx.needs_input_grad[:3]``. The others are None.
 
     Returns
     -------
@@ -128,6 +136,8 @@ def sparse_conv_backward(
     >>> sparse_conv_backward(ones, [[1.0], [2.0], [4.0]], np.ones((3, 1, 1)), near).weights.ravel()
     array([1., 7., 2.])
     """
+    if not isinstance(needs, tuple | list) or [type(flag) for flag in needs] != [bool] * 3:
+        raise TypeError(f"needs must be three booleans, for the features, weights and bias, not {needs!r}")
     backend, links, side = open_map(kernel_map, grad=grad, features=features, weights=weights)
     with backend:
         features, weights = _check_layer(backend, features, weights, kernel_map)
@@ -136,12 +146,16 @@ def sparse_conv_backward(
         )
         dtype, (grad, features, weights) = features.dtype, _as_multiplied(backend, grad, features, weights)
         reverse = weights.reshape(links.offsets, *weights.shape[-2:]).swapaxes(1, 2)
-        to_features = _convolve(backend, grad, reverse, None, links, 1 - side)
-        if features.size and grad.size:
-            to_weights = backend.kernels.sparse_conv_weight_grad(
-                features, grad, links.table(backend, side)
-            ).reshape(weights.shape)
-        else:
-            to_weights = backend.xp.zeros_like(weights)
-        gradients = to_features, to_weights, _sum_rows(backend, grad)
-        return ConvGradients(*(backend.give(cast(backend, gradient, dtype)) for gradient in gradients))
+        gradients = (
+            _convolve(backend, grad, reverse, None, links, 1 - side) if needs[0] else None,
+            _weight_grad(backend, features, grad, links, side).reshape(weights.shape) if needs[1] else None,
+            _sum_rows(backend, grad) if needs[2] else None,
+        )
+        narrowed = (None if gradient is None else cast(backend, gradient, dtype) for gradient in gradients)
+        return ConvGradients(*(backend.give(gradient, like="features") for gradient in narrowed))
+
+
+def _weight_grad(backend: Backend, features: Array, grad: Array, links: Links, side: int) -> Array:
+    if features.size and grad.size:
+        return backend.kernels.sparse_conv_weight_grad(features, grad, links.table(backend, side))
+    return backend.xp.zeros((links.offsets, features.shape[1], grad.shape[1]), features.dtype)

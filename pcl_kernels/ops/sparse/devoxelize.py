@@ -23,7 +23,7 @@ class Corners:
 
     Attributes
     ----------
-    indices : (N, 8) int32, into the volume's cells in C order; -1 for a missing point
+    indices : (N, 8) int32, into a volume's cells in C order, or into sparse voxels; -1 for a missing point
     weights : (N, 8); NaN for a missing point
     """
 
@@ -99,7 +99,8 @@ def trilinear_devoxelize(volume: Array, positions: Array, *, splits: Array | Non
         _check_volume_shape("the shape of volume", volume.shape, splits)
         corners = _dense_corners(backend, positions, volume.shape[:-1], splits)
         return backend.give(
-            blend(backend, volume.reshape(math.prod(volume.shape[:-1]), volume.shape[-1]), *corners)
+            blend(backend, volume.reshape(math.prod(volume.shape[:-1]), volume.shape[-1]), *corners),
+            like="volume",
         )
 
 
@@ -133,7 +134,7 @@ def trilinear_devoxelize_backward(
         if grad.shape != (len(indices), shape[-1]):
             raise ValueError(f"grad must have shape {(len(indices), shape[-1])}, not {grad.shape}")
         return backend.give(
-            blend_backward(backend, grad, indices, weights, math.prod(shape[:-1])).reshape(shape)
+            blend_backward(backend, grad, indices, weights, math.prod(shape[:-1])).reshape(shape), like="grad"
         )
 
 
@@ -146,6 +147,24 @@ def _sparse_corners(
     sites, cells = index_distinct(backend, "coords", coords, voxel_splits), kernels.lower_corners(positions)
     table = kernels.kernel_map_table(sites, cells, splits, np.ones(3, np.int64), _CORNER_OFFSETS)
     return kernels.sparse_trilinear_weights(positions, cells, table)
+
+
+def sparse_trilinear_weights(
+    coords: Array, positions: Array, *, voxel_splits: Array | None = None, splits: Array | None = None
+) -> Corners:
+    """The corners and weights of `sparse_devoxelize`, to use with `interpolate` for any number of layers.
+
+    The indices are rows of ``coords``. A corner that is absent, or has no weight, has index -1 and weight 0.
+
+    Examples
+    --------
+    >>> corners = sparse_trilinear_weights([[0, 0, 1], [0, 0, 0]], [[0, 0, 0.25]])
+    >>> corners.indices[0, :3].tolist(), corners.weights[0, :3].tolist()
+    ([1, 0, -1], [0.75, 0.25, 0.0])
+    """
+    with backend_for(coords=coords, positions=positions) as backend:
+        coords = checks.sites(backend, "coords", coords, 3)
+        return Corners(*map(backend.give, _sparse_corners(backend, coords, positions, voxel_splits, splits)))
 
 
 def sparse_devoxelize(
@@ -181,7 +200,8 @@ def sparse_devoxelize(
         coords = checks.sites(backend, "coords", coords, 3)
         features = checks.features(backend, "features", features, len(coords))
         return backend.give(
-            blend(backend, features, *_sparse_corners(backend, coords, positions, voxel_splits, splits))
+            blend(backend, features, *_sparse_corners(backend, coords, positions, voxel_splits, splits)),
+            like="features",
         )
 
 
@@ -214,4 +234,4 @@ def sparse_devoxelize_backward(
         coords = checks.sites(backend, "coords", coords, 3)
         indices, weights = _sparse_corners(backend, coords, positions, voxel_splits, splits)
         grad = checks.features(backend, "grad", grad, len(indices))
-        return backend.give(blend_backward(backend, grad, indices, weights, len(coords)))
+        return backend.give(blend_backward(backend, grad, indices, weights, len(coords)), like="grad")

@@ -65,7 +65,9 @@ def interpolate(values: Array, indices: Array, weights: Array) -> Array:
     """
     with backend_for(values=values, indices=indices, weights=weights) as backend:
         values = checks.features(backend, "values", values)
-        return backend.give(blend(backend, values, *_check_terms(backend, indices, weights, len(values))))
+        return backend.give(
+            blend(backend, values, *_check_terms(backend, indices, weights, len(values))), like="values"
+        )
 
 
 def interpolate_backward(grad: Array, indices: Array, weights: Array, num_values: int) -> Array:
@@ -90,4 +92,4 @@ def interpolate_backward(grad: Array, indices: Array, weights: Array, num_values
     with backend_for(grad=grad, indices=indices, weights=weights) as backend:
         indices, weights = _check_terms(backend, indices, weights, num_values)
         grad = checks.features(backend, "grad", grad, len(indices))
-        return backend.give(blend_backward(backend, grad, indices, weights, num_values))
+        return backend.give(blend_backward(backend, grad, indices, weights, num_values), like="grad")

@@ -35,7 +35,9 @@ def sparse_pool(features: Array, kernel_map: KernelMap, reduce: str = "max") -> 
         checks.output_fits(
             backend, kernel_map.num_outputs * features[:1].nbytes, "use fewer sites or channels"
         )
-        return backend.give(reduce_rows(backend, features, *links.lists(backend, side)[:2], reduce))
+        return backend.give(
+            reduce_rows(backend, features, *links.lists(backend, side)[:2], reduce), like="features"
+        )
 
 
 def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, reduce: str = "max") -> Array:
@@ -76,4 +78,4 @@ def sparse_pool_backward(grad: Array, features: Array, kernel_map: KernelMap, re
                 sizes = backend.xp.diff(links.lists(backend, side).row_splits).clip(1, None)
                 grad = grad / sizes.astype(grad.dtype)[:, None]
             result = reduce_rows(backend, grad, *windows[:2], "sum")
-        return backend.give(cast(backend, result, dtype))
+        return backend.give(cast(backend, result, dtype), like="features")

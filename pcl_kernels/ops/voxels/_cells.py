@@ -14,6 +14,7 @@ from ..._types import MAX_ROWS, Array, Grid, HostArray
 Floats = tuple[float, ...]
 
 MAX_KEY_BITS = 63
+_UNCLAMPED = (-np.inf,) * 3, (np.inf,) * 3
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).smallest_normal), float(np.finfo(np.float32).max)
 
 
@@ -70,14 +71,19 @@ def pack_cells(frame: HostArray, first: Sequence[int], shape: Sequence[int]) -> 
     return Grid(frame, np.array((*first, 0, x, x + y, x, y, z), np.int64).reshape(3, 3), x + y + z)
 
 
-def _bounded_grid(voxel_size: Any, bounds: Any, dtype: np.dtype[Any]) -> Grid:
+def _bounded_grid(voxel_size: Any, bounds: Any, dtype: np.dtype[Any], clamps: bool) -> Grid:
     sizes, box = sizes_of(voxel_size), corners_of(bounds)
     shape = count_cells(sizes, box)
-    return pack_cells(np.array((box[:3], sizes, (0, 0, 0), shape), dtype), (0, 0, 0), shape)
+    frame = np.array((box[:3], sizes, (0, 0, 0), shape, *_UNCLAMPED), dtype)
+    if clamps:
+        frame[4], frame[5] = 0, np.floor(np.nextafter(frame[3], 0))
+    return pack_cells(frame, (0, 0, 0), shape)
 
 
 def _endless_frame(voxel_size: Any, dtype: np.dtype[Any]) -> HostArray:
-    return np.array(((0, 0, 0), sizes_of(voxel_size), (-MAX_ROWS - 1,) * 3, (np.inf,) * 3), dtype)
+    return np.array(
+        ((0, 0, 0), sizes_of(voxel_size), (-MAX_ROWS - 1,) * 3, (np.inf,) * 3, *_UNCLAMPED), dtype
+    )
 
 
 @np.errstate(over="ignore")
@@ -100,10 +106,11 @@ def _remembered(plan: Callable[..., Any], *settings: Any) -> Any:
     return plan(*settings)
 
 
-def plan_grid(backend: Backend, points: Array, voxel_size: Any, bounds: Any) -> Grid:
+def plan_grid(backend: Backend, points: Array, voxel_size: Any, bounds: Any, clamps: bool = False) -> Grid:
     """The grid within ``bounds`` or, if they are None, the part of the endless grid that has points."""
     voxel_size = checks.plain_numbers("voxel_size", voxel_size)
     if bounds is not None:
-        return _remembered(_bounded_grid, voxel_size, checks.plain_numbers("bounds", bounds), points.dtype)
+        bounds = checks.plain_numbers("bounds", bounds)
+        return _remembered(_bounded_grid, voxel_size, bounds, points.dtype, clamps)
     frame = _remembered(_endless_frame, voxel_size, points.dtype)
     return _enclosing_grid(frame, backend.kernels.finite_extent(points))

@@ -1,6 +1,5 @@
-"""The geometry of voxel grids: presets, shapes, and moves between cells, positions and dense volumes."""
+"""The geometry of voxel grids: presets, shapes, and moves between cells and positions."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -95,60 +94,3 @@ def grid_positions(points: Array, voxel_size: Any, bounds: Any) -> Array:
         )
         with np.errstate(over="ignore"):
             return backend.give((points[:, :3] - lower) / sizes - 0.5)
-
-
-def to_dense(
-    values: Array, coords: Array, shape: Any, *, fill: Any = 0, splits: Array | None = None
-) -> Array:
-    """Write one row per voxel into a dense, channels-last volume.
-
-    Parameters
-    ----------
-    values : (V, ...)
-    coords : (V, 3) integers
-        Within ``shape``, and distinct within each cloud.
-    shape : (X, Y, Z)
-        As `grid_shape` gives it.
-    fill : number or row, default 0
-        What the other cells hold.
-    splits : (B + 1,) integers, optional
-        Each cloud's voxels.
-
-    Returns
-    -------
-    (X, Y, Z, ...), or (B, X, Y, Z, ...) with ``splits``
-
-    Examples
-    --------
-    >>> to_dense([7, 9], [[0, 0, 0], [1, 1, 0]], (2, 2, 1))[:, :, 0]
-    array([[7, 0],
-           [0, 9]])
-    """
-    with backend_for(values=values, coords=coords) as backend:
-        xp = backend.xp
-        coords = checks.cells(backend, "coords", coords)
-        values = checks.rows(backend, "values", values, count=len(coords))
-        shape = checks.shape("shape", shape, 3)
-        fill_row = checks.fill("fill", fill, values, values.shape[1:])
-        for axis, name in enumerate("xyz"):
-            column = backend.kernels.contiguous(coords[:, axis])
-            checks.in_range(backend, f"{name} of coords in shape {shape}", column, 0, shape[axis] - 1)
-
-        cell = xp.zeros(len(coords), np.int64)
-        if splits is not None:
-            splits, _ = checks.row_splits(backend, "splits", splits, len(coords))
-            cell += backend.kernels.segment_ids(splits, len(coords))
-            shape = (len(splits) - 1, *shape)
-        checks.output_fits(backend, math.prod(shape) * max(fill_row.nbytes, 1), "use a coarser grid")
-        for axis in range(3):
-            cell = cell * shape[axis - 3] + coords[:, axis]
-        if (xp.diff(xp.sort(cell)) == 0).any():
-            raise ValueError(
-                "coords names a cell more than once; if it holds several clouds, pass their splits"
-            )
-
-        volume = xp.zeros(shape + values.shape[1:], values.dtype)
-        if any(fill_row.tobytes()):
-            volume[...] = xp.asarray(fill_row)
-        volume.reshape(math.prod(shape), *values.shape[1:])[cell] = values
-        return backend.give(volume)

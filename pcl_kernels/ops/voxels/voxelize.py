@@ -1,4 +1,4 @@
-"""Group points into voxels, and move values between the two."""
+"""Group points into voxels."""
 
 import itertools
 from dataclasses import dataclass
@@ -10,24 +10,9 @@ from ... import _checks as checks
 from ..._dispatch import Backend, backend_for
 from ..._repr import summarised
 from ..._types import MAX_ROWS, Array, HostArray, Numbering
-from ..ragged._reduce import REDUCTIONS, majority, reduce_rows
-from ._cells import GridTooLargeError, plan_grid
-
-
-@dataclass(frozen=True)
-class Dropped:
-    """How many points were left out, by cause. With ``counts.sum()`` they add up to the input."""
-
-    non_finite: int = 0
-    out_of_bounds: int = 0
-    over_max_voxels: int = 0
-    over_max_points: int = 0
-    withheld: int = 0  # by a LAS file's flag, which only a dataset reads
-
-    def __add__(self, other: "Dropped") -> "Dropped":
-        return Dropped(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+from ..ragged._reduce import extreme_rows, reduce_rows, take_rows
+from ._cells import GridTooLargeError, lower_corner, plan_grid, sizes_of
+from .maps import Dropped, VoxelMap
 
 
 @summarised
@@ -57,60 +42,6 @@ class Voxels:
 
 @summarised
 @dataclass(frozen=True, eq=False)
-class VoxelMap:
-    """The result of `voxel_map`.
-
-    Attributes
-    ----------
-    coords : (V, 3) int32
-        Each voxel's cell, as x, y, z.
-    point_to_voxel : (N,) int32
-        Each point's voxel, or -1.
-    first_point : (V,) int32
-        Each voxel's earliest point.
-    counts : (V,) int32
-        The points in each voxel.
-    splits : (B + 1,) int64, on the host
-        Each cloud's voxels.
-    dropped : Dropped
-    """
-
-    coords: Array
-    point_to_voxel: Array
-    first_point: Array
-    counts: Array
-    splits: HostArray
-    dropped: Dropped
-
-    def to_points(self, values: Array, *, fill: Any) -> Array:
-        """Give each point its voxel's row.
-
-        Parameters
-        ----------
-        values : (V, ...)
-        fill : number or row
-            For the points that are in no voxel.
-
-        Returns
-        -------
-        (N, ...)
-
-        Examples
-        --------
-        >>> cells = voxel_map([[0, 0, 0], [5, 0, 0], [float("nan"), 0, 0], [0.5, 0, 0]], 1.0)
-        >>> cells.to_points([10, 20], fill=-1)
-        array([10, 20, -1, 10])
-        """
-        with backend_for(values=values, voxel_map=self.point_to_voxel) as backend:
-            values = checks.rows(backend, "values", values, count=len(self.counts), per="voxel")
-            fill_row = checks.fill("fill", fill, values, values.shape[1:])
-            voxels = checks.map_field(backend, "point_to_voxel", self.point_to_voxel)
-            checks.output_fits(backend, len(voxels) * fill_row.nbytes, "pass fewer channels at a time")
-            return backend.give(backend.kernels.gather_rows(values, voxels, fill_row))
-
-
-@summarised
-@dataclass(frozen=True, eq=False)
 class Downsampled:
     """The result of `voxel_downsample`.
 
@@ -134,10 +65,12 @@ def number_voxels(
     splits: Array | None,
     max_points: int = MAX_ROWS,
     max_voxels: int = MAX_ROWS,
+    outside: str = "drop",
 ) -> Numbering:
+    clamps = checks.clamps(outside)
     splits = checks.splits("splits", splits, len(points))
     try:
-        grid = plan_grid(backend, points, voxel_size, bounds)
+        grid = plan_grid(backend, points, voxel_size, bounds, clamps)
     except GridTooLargeError:
         if bounds is not None or len(splits) <= 2:
             raise
@@ -166,10 +99,6 @@ def as_map(backend: Backend, found: Numbering) -> VoxelMap:
     return VoxelMap(coords, point_to_voxel, first_point, counts, found.splits, Dropped(*found.dropped))
 
 
-def take_rows(backend: Backend, values: Array, rows: Array) -> Array:
-    return backend.kernels.gather_rows(values, rows, np.zeros(values.shape[1:], values.dtype))
-
-
 def voxelize(
     points: Array,
     voxel_size: Any,
@@ -177,6 +106,7 @@ def voxelize(
     *,
     max_points: int,
     max_voxels: int | None = None,
+    outside: str = "drop",
     splits: Array | None = None,
 ) -> Voxels:
     """Gather each voxel's earliest points into a padded array: hard voxelization.
@@ -195,6 +125,8 @@ def voxelize(
         The points stored per voxel.
     max_voxels : int, optional
         The voxels kept per cloud. Those already found go on filling once it is reached.
+    outside : {"drop", "clamp"}
+        What becomes of a point outside the bounds. A clamped one joins the nearest cell, unchanged.
     splits : (B + 1,) integers, optional
         Each cloud's rows, for a batch.
 
@@ -212,7 +144,7 @@ def voxelize(
     caps = checks.integer("max_points", max_points), checks.cap("max_voxels", max_voxels)
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        found = number_voxels(backend, points, voxel_size, bounds, splits, *caps)
+        found = number_voxels(backend, points, voxel_size, bounds, splits, *caps, outside)
         size = len(found.counts) * caps[0] * points.shape[1] * points.itemsize
         checks.output_fits(backend, size, "lower max_points, or use voxel_map and voxel_reduce")
         arrays = backend.kernels.fill_voxels(points, found, caps[0]), found.coords, found.counts
@@ -220,8 +152,16 @@ def voxelize(
         return Voxels(padded, coords, counts, found.splits, Dropped(*found.dropped))
 
 
-def voxel_map(points: Array, voxel_size: Any, bounds: Any = None, *, splits: Array | None = None) -> VoxelMap:
-    """Find the voxel of every point, with no cap and no copy of the points: dynamic voxelization.
+def voxel_map(
+    points: Array,
+    voxel_size: Any,
+    bounds: Any = None,
+    *,
+    max_voxels: int | None = None,
+    outside: str = "drop",
+    splits: Array | None = None,
+) -> VoxelMap:
+    """Find the voxel of every point, with no cap on their number and no copy: dynamic voxelization.
 
     Cells and their order are those of `voxelize`.
 
@@ -231,7 +171,8 @@ def voxel_map(points: Array, voxel_size: Any, bounds: Any = None, *, splits: Arr
     voxel_size : float or three floats
     bounds : (x0, y0, z0, x1, y1, z1), optional
         Without them every finite point has a voxel, and ``coords`` may be negative.
-    splits : (B + 1,) integers, optional
+    max_voxels, outside, splits
+        As in `voxelize`.
 
     Returns
     -------
@@ -245,53 +186,12 @@ def voxel_map(points: Array, voxel_size: Any, bounds: Any = None, *, splits: Arr
     """
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        return as_map(backend, number_voxels(backend, points, voxel_size, bounds, splits))
-
-
-def voxel_reduce(values: Array, voxel_map: VoxelMap, reduce: str = "mean") -> Array:
-    """Reduce the values of each voxel's points to one row.
-
-    Parameters
-    ----------
-    values : (N, ...)
-        One row per point.
-    voxel_map : VoxelMap
-    reduce : {"mean", "sum", "min", "max", "first", "mode"}
-        ``mode`` is the majority label, the smallest on a tie. The first four are `segment_reduce`'s.
-
-    Returns
-    -------
-    (V, ...)
-        In the values' dtype, except that a mean of integers is float64 and a sum of booleans is int64.
-
-    Examples
-    --------
-    >>> cells = voxel_map([[0.1, 0, 0], [5, 0, 0], [0.2, 0, 0], [0.3, 0, 0]], 1.0)
-    >>> voxel_reduce([4, 7, 9, 9], cells, "mode")
-    array([9, 7])
-    """
-    checks.choice("reduce", reduce, REDUCTIONS)
-    if not isinstance(voxel_map, VoxelMap):
-        raise TypeError(
-            f"voxel_map must be a VoxelMap, as voxel_map() returns, not {type(voxel_map).__name__}"
-        )
-    with backend_for(values=values, voxel_map=voxel_map.point_to_voxel) as backend:
-        voxels = checks.map_field(backend, "point_to_voxel", voxel_map.point_to_voxel)
-        values = checks.rows(backend, "values", values, count=len(voxels), per="point")
-        if reduce == "first":
-            result = take_rows(
-                backend, values, checks.map_field(backend, "first_point", voxel_map.first_point)
-            )
-        elif reduce == "mode":
-            result = majority(backend, values, voxels, len(voxel_map.counts))
-        else:
-            order, row_splits = backend.kernels.group_rows(voxels, len(voxel_map.counts))
-            result = reduce_rows(backend, values, order, row_splits, reduce)
-        return backend.give(result)
+        caps = MAX_ROWS, checks.cap("max_voxels", max_voxels)
+        return as_map(backend, number_voxels(backend, points, voxel_size, bounds, splits, *caps, outside))
 
 
 def voxel_downsample(
-    points: Array, voxel_size: Any, *, reduce: str = "mean", splits: Array | None = None
+    points: Array, voxel_size: Any, *, reduce: str = "mean", bounds: Any = None, splits: Array | None = None
 ) -> Downsampled:
     """Thin a cloud to one point per voxel.
 
@@ -300,7 +200,10 @@ def voxel_downsample(
     points : (N, F)
         x, y, z, and any further columns, which are reduced alike.
     voxel_size : float or three floats
-    reduce : {"mean", "first"}
+    reduce : {"mean", "first", "lowest", "highest", "nearest"}
+        The mean of a voxel's points; or its first, that of least or greatest z, or that nearest its centre.
+    bounds : (x0, y0, z0, x1, y1, z1), optional
+        They place the grid, and points outside them are dropped. Without them a cell starts at the origin.
     splits : (B + 1,) integers, optional
 
     Returns
@@ -313,13 +216,35 @@ def voxel_downsample(
     array([[0.5, 0. , 0. ],
            [3. , 0. , 0. ]])
     """
-    checks.choice("reduce", reduce, ("mean", "first"))
+    checks.choice("reduce", reduce, ("mean", "first", "lowest", "highest", "nearest"))
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)
-        found = number_voxels(backend, points, voxel_size, None, splits)
+        found = number_voxels(backend, points, voxel_size, bounds, splits)
         if reduce == "first":
             thinned = take_rows(backend, points, found.first_point)
+        elif reduce == "mean":
+            thinned = reduce_rows(backend, points, *backend.kernels.list_members(found), reduce)
         else:
-            members, row_splits = backend.kernels.list_members(found)
-            thinned = reduce_rows(backend, points, members, row_splits, reduce)
+            by_centre = reduce == "nearest"
+            scores = (
+                _from_centres(backend, points, found, voxel_size, bounds)
+                if by_centre
+                else points[:, 2].copy()
+            )
+            extreme = "max" if reduce == "highest" else "min"
+            thinned = take_rows(
+                backend, points, extreme_rows(backend, scores, *backend.kernels.list_members(found), extreme)
+            )
         return Downsampled(backend.give(thinned), as_map(backend, found))
+
+
+@np.errstate(all="ignore")
+def _from_centres(backend: Backend, points: Array, found: Numbering, voxel_size: Any, bounds: Any) -> Array:
+    """Each point's squared distance from its voxel's centre, in float64."""
+    total = 0
+    for axis, (lower, size) in enumerate(zip(lower_corner(bounds), sizes_of(voxel_size), strict=True)):
+        offsets = points[:, axis] - take_rows(
+            backend, (found.coords[:, axis] + 0.5) * size + lower, found.point_to_voxel
+        )
+        total = total + offsets * offsets
+    return total

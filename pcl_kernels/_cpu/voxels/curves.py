@@ -1,0 +1,48 @@
+"""Z-order codes, and Hilbert codes from them."""
+
+import numpy as np
+
+from ..._types import CURVE_STEP_BITS, Array, HostArray
+from ..runtime.compiler import helper
+from ..runtime.parallel import kernel
+from ..runtime.pointers import pointer_into, unsigned, widened
+
+STEP_MASK = (1 << CURVE_STEP_BITS) - 1
+
+
+@helper
+def _every_third(bits: int) -> int:
+    """21 bits, with two zeros between each."""
+    bits = (bits | bits << 32) & 0x1F00000000FFFF
+    bits = (bits | bits << 16) & 0x1F0000FF0000FF
+    bits = (bits | bits << 8) & 0x100F00F00F00F00F
+    bits = (bits | bits << 4) & 0x10C30C30C30C30C3
+    return (bits | bits << 2) & 0x1249249249249249
+
+
+@kernel
+def _z_codes(start: int, stop: int, coords: Array, codes: Array) -> None:
+    cells, out = pointer_into(coords, 3 * start), pointer_into(codes, start)
+    for row in range(stop - start):
+        x, y, z = widened(cells[3 * row]), widened(cells[3 * row + 1]), widened(cells[3 * row + 2])
+        out[row] = _every_third(x) << 2 | _every_third(y) << 1 | _every_third(z)
+
+
+@kernel
+def _rewrite(start: int, stop: int, steps: HostArray, bits: int, codes: Array) -> None:
+    """A code's leading digits do not depend on later ones, so it is padded at its end to whole steps."""
+    padding = -3 * bits % CURVE_STEP_BITS
+    for row in range(unsigned(start), unsigned(stop)):
+        old, new, state = codes[row] << padding, 0, 0
+        for shift in range(3 * bits + padding - CURVE_STEP_BITS, -1, -CURVE_STEP_BITS):
+            step = widened(steps[unsigned(state | old >> shift & STEP_MASK)])
+            new, state = new << CURVE_STEP_BITS | step & STEP_MASK, step & ~STEP_MASK
+        codes[row] = new >> padding
+
+
+def curve_codes(coords: Array, steps: HostArray | None, bits: int) -> Array:
+    codes = np.empty(len(coords), np.int64)
+    _z_codes(len(codes), coords, codes, cost=1)
+    if steps is not None:
+        _rewrite(len(codes), steps, bits, codes, cost=5)
+    return codes
