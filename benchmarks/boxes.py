@@ -29,7 +29,9 @@ def detections(scan: HostArray, count: int, seed: int = 0) -> tuple[HostArray, H
 
 
 def for_powerboxes(boxes: HostArray) -> HostArray:
-    return np.column_stack([boxes[:, [0, 1, 3, 4]].astype(float), np.degrees(boxes[:, 6].astype(float))]).copy()
+    return np.column_stack(
+        [boxes[:, [0, 1, 3, 4]].astype(float), np.degrees(boxes[:, 6].astype(float))]
+    ).copy()
 
 
 def _members_by_open3d(item: Any) -> Any:

@@ -1,5 +1,6 @@
 """Scatter reductions, curves, pillars and rays, beside PyTorch and NumPy."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -33,7 +34,9 @@ def in_pytorch(function: Callable[..., Any], check: Any = np.testing.assert_arra
 
 
 def all_close(ours: Any, theirs: Any) -> None:
-    for found, expected in zip(ours, theirs, strict=True) if isinstance(ours, tuple | list) else [(ours, theirs)]:
+    for found, expected in (
+        zip(ours, theirs, strict=True) if isinstance(ours, tuple | list) else [(ours, theirs)]
+    ):
         np.testing.assert_allclose(np.asarray(found), np.asarray(expected), rtol=1e-5, atol=1e-4)
 
 
@@ -103,15 +106,18 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
         3,
         8,
     )
-    hilbert = [in_pytorch(plain.hilbert_codes)]
-    yield Job(
-        "curve_codes hilbert, 100k voxels",
-        cells,
-        lambda item: pk.curve_codes(item[0], "hilbert"),
-        hilbert,
-        100,
-        500,
-    )
+    for method, encode, goals in (
+        ("on bits, as Pointcept", plain.hilbert_codes_by_bits, (100, 500)),
+        ("on integers", plain.hilbert_codes, (1, 2)),
+    ):
+        peer = dataclasses.replace(in_pytorch(encode), name=f"PyTorch {method}")
+        yield Job(
+            "curve_codes hilbert, 100k voxels",
+            cells,
+            lambda item: pk.curve_codes(item[0], "hilbert"),
+            [peer],
+            *goals,
+        )
     sort = Peer(
         "np.argsort of finished codes",
         lambda: np.argsort,

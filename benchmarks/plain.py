@@ -18,7 +18,7 @@ def z_codes(torch: Any, coords: Any) -> Any:
 
 
 def hilbert_codes(torch: Any, coords: Any) -> Any:
-    """Skilling's construction on whole integers. Pointcept's, on arrays of bits, is many times slower."""
+    """Skilling's construction on whole integers."""
     axes = list(coords.T.contiguous())
     for level in range(15, 0, -1):
         below = (1 << level) - 1
@@ -31,6 +31,23 @@ def hilbert_codes(torch: Any, coords: Any) -> Any:
     for shift in (1, 2, 4, 8, 16, 32):
         codes ^= codes >> shift
     return codes
+
+
+def hilbert_codes_by_bits(torch: Any, coords: Any) -> Any:
+    """The same on an array of each coordinate's bits, highest first, which is Pointcept's method."""
+    bits = (coords[:, :, None] >> torch.arange(15, -1, -1) & 1).bool()
+    for level in range(15):
+        for axis in range(3):
+            is_set, first, own = (
+                bits[:, axis, level, None],
+                bits[:, 0, level + 1 :],
+                bits[:, axis, level + 1 :],
+            )
+            swapped = (first ^ own) & ~is_set
+            own ^= swapped
+            first ^= swapped | is_set
+    digits = bits.transpose(1, 2).reshape(-1, 48).cumsum(1) & 1
+    return (digits << torch.arange(47, -1, -1)).sum(1)
 
 
 def points_in_boxes(points: HostArray, boxes: HostArray) -> HostArray:

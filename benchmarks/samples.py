@@ -17,7 +17,7 @@ from .perception import all_close
 
 SIZE, BOUNDS, MAX_POINTS, CHANNELS = (0.2, 0.2, 8), (-51.2, -51.2, -5, 51.2, 51.2, 3), 20, 64
 SWEEPS, GRID, STAGES = 10, 0.05, 4
-CURVES = [(curve, axes) for curve in ("z", "hilbert") for axes in ([0, 1, 2], [1, 0, 2])]
+CURVES = ("z", "z-trans", "hilbert", "hilbert-trans")
 
 
 class Frame(NamedTuple):
@@ -87,9 +87,9 @@ def _transformer(points: HostArray) -> Any:
     """Sample a grid, and then at each stage serialize four ways and pool. The points stand for features."""
     cells = pk.voxel_map(points, GRID)
     features = pk.gather(points, cells.pick(0))
-    coords, stages = cells.coords - [axis.min() for axis in cells.coords.T], []
+    coords, stages = cells.coords - np.array([axis.min() for axis in cells.coords.T]), []
     for stage in range(STAGES + 1):
-        orders = [pk.curve_order(coords[:, axes], curve, bits=16 - stage) for curve, axes in CURVES]
+        orders = [pk.curve_order(coords, curve, bits=16 - stage) for curve in CURVES]
         stages.append((features, [(found.order, found.inverse) for found in orders]))
         if stage < STAGES:
             parents = pk.unique_sites(coords >> 1)
@@ -103,8 +103,10 @@ def _plain_transformer(torch: Any, points: HostArray) -> Any:
     cells -= [axis.min() for axis in cells.T]
     _, rows = np.unique(cells[:, 0] << 40 | cells[:, 1] << 20 | cells[:, 2], return_index=True)
     features, coords, stages = torch.from_numpy(points[rows]), torch.from_numpy(cells[rows]).int(), []
-    encoders = {"z": plain.z_codes, "hilbert": plain.hilbert_codes}
-    codes = torch.stack([encoders[curve](torch, coords[:, axes]) for curve, axes in CURVES])
+    views = coords, coords[:, [1, 0, 2]]
+    codes = torch.stack(
+        [encode(torch, view) for encode in (plain.z_codes, plain.hilbert_codes) for view in views]
+    )
     for stage in range(STAGES + 1):
         order = codes.argsort()
         inverse = torch.empty_like(order).scatter_(1, order, torch.arange(order.shape[1]).expand_as(order))

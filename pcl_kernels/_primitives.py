@@ -124,11 +124,11 @@ class Primitives(Protocol[TreeT, SitesT]):
     def pillar_features(self, points: Array, coords: Array, counts: Array, frame: HostArray) -> Array:
         """The public function's result. ``frame`` is the lower corner and voxel size, in float64."""
 
-    def curve_codes(self, coords: Array, steps: HostArray | None, bits: int) -> Array:
+    def curve_codes(self, coords: Array, swaps: bool, steps: HostArray | None, bits: int) -> Array:
         """The int64 Z-order codes of (N, 3) cells, rewritten by a state machine if there is one.
 
-        An entry of ``steps`` is the next state above CURVE_STEP_BITS of new code. It is found by the state
-        above as many bits of the old code.
+        ``swaps`` exchanges x and y. An entry of ``steps`` is the next state above CURVE_STEP_BITS of new
+        code, and is found by the state above as many bits of the old code.
         """
 
     def cast_rays(

@@ -10,14 +10,16 @@ __device__ inline u64 every_third(u64 bits) {
 }
 
 template <class Integer>
-__global__ void curve_codes(const Integer* __restrict__ coords, i64 rows,
+__global__ void curve_codes(const Integer* __restrict__ coords, i64 rows, i64 swaps,
                             const unsigned short* __restrict__ steps, i64 bits, i64* codes) {
   constexpr u32 STEP_MASK = (1 << CURVE_STEP_BITS) - 1;
   const i64 row = thread_number();
   if (row >= rows) return;
   u64 code = 0;
 #pragma unroll
-  for (int axis = 0; axis < 3; ++axis) code = code << 1 | every_third(coords[3 * row + axis]);
+  for (int axis = 0; axis < 3; ++axis) {
+    code = code << 1 | every_third(coords[3 * row + (axis < 2 ? axis ^ swaps : axis)]);
+  }
   if (steps) {  // a code's leading digits do not depend on later ones, so its end is padded to whole steps
     const int length = 3 * int(bits);
     const int padding = (CURVE_STEP_BITS - length % CURVE_STEP_BITS) % CURVE_STEP_BITS;

@@ -5,7 +5,7 @@ import numpy as np
 from .. import _checks as checks
 from .._dispatch import backend_for
 from .._types import Array
-from ..ops.voxels.curves import curve_codes
+from ..ops.voxels.curves import CURVES, codes_of
 
 MAX_DEPTH = 16
 
@@ -21,17 +21,11 @@ def encode(grid_coord: Array, batch: Array | None = None, depth: int = 16, order
     >>> encode([[1, 0, 0], [1, 0, 0]], [0, 1], depth=1, order="z-trans")
     array([ 2, 10])
     """
-    curve, _, transposed = checks.choice(
-        "order", order, ("z", "z-trans", "hilbert", "hilbert-trans")
-    ).partition("-")
+    checks.choice("order", order, CURVES)
     if (depth := checks.integer("depth", depth)) > MAX_DEPTH:
         raise ValueError(f"depth must be from 1 to {MAX_DEPTH}, not {depth}")
     with backend_for(grid_coord=grid_coord, batch=batch) as backend:
-        cells = checks.cells(backend, "grid_coord", grid_coord)
-        checks.in_range(backend, f"grid_coord at depth {depth}", cells, 0, 2**depth - 1)
-        if transposed:
-            cells = backend.xp.stack([cells[:, 1], cells[:, 0], cells[:, 2]], axis=1)
-        codes = curve_codes(cells, curve, bits=depth)
+        codes = codes_of(backend, "grid_coord", grid_coord, order, depth)
         if batch is not None:
             batch = checks.integers(backend, "batch", batch)
             if batch.shape != codes.shape:

@@ -82,7 +82,7 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
             0,
         ),
         (lambda points, cells: cells.members(), 5, 1),
-        (lambda points, cells: pk.unique_sites(cells.coords[:40]), 7, 1),
+        (lambda points, cells: pk.unique_sites(cells.coords[:40]), 6, 2),
         (lambda points, cells: pk.find_sites(cells.coords[:40], cells.coords[:9]), 2, 1),
         (lambda points, cells: pk.curve_order(cells.coords, "hilbert"), 4, 2),
         (

@@ -13,7 +13,7 @@ from tests.support import assert_same, each_golden, real_scan
 def test_codes_match_pointcept(backend, golden, order):
     coords, depth, key = golden["grid_coord"], int(golden["depth"]), f"code_{order.replace('-', '_')}"
     if (coords >> depth).any():  # which Pointcept wraps around
-        with pytest.raises(ValueError, match=f"depth {depth} must be from 0"):
+        with pytest.raises(ValueError, match=f"grid_coord must be from 0 .* for {depth} bits"):
             backend.run(pointcept.encode, coords, None, depth, order)
         coords = coords % 2**depth
     assert_same(backend.run(pointcept.encode, coords, None, depth, order), golden[key])
@@ -24,7 +24,7 @@ def test_the_hilbert_curve_steps_from_each_cell_to_a_neighbour(backend):
     cells = np.indices((16, 16, 16)).reshape(3, -1).T
     along = cells[backend.run(pk.curve_order, cells, "hilbert", bits=4).order]
     assert (abs(np.diff(along, axis=0)).sum(axis=1) == 1).all()
-    with pytest.raises(ValueError, match=r"holds 15.*raise bits"):
+    with pytest.raises(ValueError, match=r"holds 15.*more bits"):
         backend.run(pk.curve_codes, cells, bits=3)
 
 

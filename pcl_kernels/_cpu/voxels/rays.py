@@ -13,11 +13,15 @@ import numpy as np
 from ..._types import FREE_CELL, OCCUPIED_CELL, Array, HostArray
 from ..ragged.rows import zeros
 from ..runtime.compiler import helper
+from ..runtime.lanes import largest
 from ..runtime.parallel import kernel
-from ..runtime.pointers import pointer_into, unsigned
+from ..runtime.pointers import pointer_into, row_of, unsigned
+from ..runtime.vectors import convert, load, select, store
 from ..sparse.site_table import cloud_from
 
 Shape = tuple[int, int, int]
+
+LANES = 8  # rays that are traced side by side. Neighbours in a scan are about as long, and share cache lines
 
 
 class Span(NamedTuple):
@@ -29,13 +33,12 @@ class Span(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Its crossings of that axis's faces. Times run from 0 at the ray's start to 1 at its end."""
+    """Several rays' crossings of that axis's faces. Times run from 0 at a ray's start to 1 at its end."""
 
-    first_cell: int
-    crossings: int
-    stride: int  # of the volume, with the direction's sign
-    next_time: float
-    interval: float
+    left: Any  # the crossings still to make
+    stride: Any  # of the volume, with the direction's sign
+    next_time: Any
+    interval: Any
 
 
 @helper
@@ -62,34 +65,45 @@ def _cell_at(span: Span, time: float) -> int:
 
 
 @helper
-def _steps(span: Span, enters: float, leaves: float, stride: int) -> Steps:
+def _plan_steps(span: Span, enters: float, leaves: float, stride: int, lane: int, plan: Any) -> int:
+    """Fill one lane of an axis's `Steps`, and return the ray's first cell on it, times the stride."""
     first, last, length = _cell_at(span, enters), _cell_at(span, leaves), span.end - span.start
-    next_time = (first + (last > first) - span.start) / length if first != last else np.inf
-    return Steps(first, abs(last - first), stride if last > first else -stride, next_time, 1 / abs(length))
+    plan[lane], plan[LANES + lane] = abs(last - first), stride if last > first else -stride
+    plan[2 * LANES + lane] = (first + (last > first) - span.start) / length if first != last else np.inf
+    plan[3 * LANES + lane] = 1 / abs(length)
+    return first * stride
 
 
 @helper
-def _walk(volume: Any, cell: int, x: Steps, y: Steps, z: Steps) -> None:
-    """With no branch on the axis, which no CPU could predict. At an edge, z goes before y before x."""
-    time_x, time_y, time_z, left_x, left_y, left_z = (
-        x.next_time,
-        y.next_time,
-        z.next_time,
-        x.crossings,
-        y.crossings,
-        z.crossings,
-    )
-    for _ in range(x.crossings + y.crossings + z.crossings + 1):
-        if volume[cell] == 0:  # so that threads share the lines near the sensor, and do not fight for them
-            volume[cell] = FREE_CELL
-        along_z = (time_z <= time_x) & (time_z <= time_y) & (left_z > 0)
-        along_y = (not along_z) & (time_y <= time_x) & (left_y > 0)
-        along_x = (not along_z) & (not along_y) & (left_x > 0)
-        cell += along_x * x.stride + along_y * y.stride + along_z * z.stride
-        left_x, left_y, left_z = left_x - along_x, left_y - along_y, left_z - along_z
-        time_x = time_x + (x.interval if along_x else 0.0) if left_x else np.inf
-        time_y = time_y + (y.interval if along_y else 0.0) if left_y else np.inf
-        time_z = time_z + (z.interval if along_z else 0.0) if left_z else np.inf
+def _steps_of(plan: Any) -> Steps:
+    left, stride = convert(load(plan, 0, LANES), np.int64), convert(load(plan, LANES, LANES), np.int64)
+    return Steps(left, stride, load(plan, 2 * LANES, LANES), load(plan, 3 * LANES, LANES))
+
+
+@helper
+def _cross(steps: Steps, crosses: Any) -> Steps:
+    left = select(crosses, steps.left - 1, steps.left)
+    next_time = select(left > 0, select(crosses, steps.next_time + steps.interval, steps.next_time), np.inf)
+    return Steps(left, steps.stride, next_time, steps.interval)
+
+
+@helper
+def _walk(volume: Any, cells: Any, rays: int, x: Steps, y: Steps, z: Steps) -> None:
+    """A ray that has ended stays in its last cell. At an edge, z goes before y before x."""
+    at, longest = load(cells, 0, LANES), largest(x.left + y.left + z.left)
+    for _ in range(longest + 1):
+        store(cells, 0, at)
+        for lane in range(LANES):
+            # Only a new cell is written, so that threads share the lines near the sensor and do not fight.
+            if lane < rays and volume[cells[lane]] == 0:
+                volume[cells[lane]] = FREE_CELL
+        along_z = (z.next_time <= x.next_time) & (z.next_time <= y.next_time) & (z.left > 0)
+        moves = select(along_z, z.stride, 0)
+        along_y = (moves == 0) & (y.next_time <= x.next_time) & (y.left > 0)
+        moves = select(along_y, y.stride, moves)
+        along_x = (moves == 0) & (x.left > 0)
+        at += select(along_x, x.stride, moves)
+        x, y, z = _cross(x, along_x), _cross(y, along_y), _cross(z, along_z)
 
 
 @kernel
@@ -97,7 +111,8 @@ def _free_cells(
     start: int, stop: int, points: Array, origins: Array, splits: HostArray, frame: HostArray, volumes: Array
 ) -> None:
     _, size_x, size_y, size_z = volumes.shape
-    cloud = 0
+    plans, cells, cloud, rays = np.zeros((3, 4 * LANES)), np.zeros(LANES, np.int64), 0, 0
+    plan_x, plan_y, plan_z = row_of(plans, 0), row_of(plans, 1), row_of(plans, 2)
     for row in range(start, stop):
         cloud, sensor = cloud_from(splits, cloud, row), min(row, len(origins) - 1)
         x = Span(_position(origins, sensor, 0, frame), _position(points, row, 0, frame), size_x)
@@ -107,12 +122,17 @@ def _free_cells(
         enters, leaves = _narrowed(y, enters, leaves)
         enters, leaves = _narrowed(z, enters, leaves)
         if enters < leaves:
-            steps_x, steps_y = _steps(x, enters, leaves, size_y * size_z), _steps(y, enters, leaves, size_z)
-            steps_z = _steps(z, enters, leaves, 1)
-            cell = (
-                (cloud * size_x + steps_x.first_cell) * size_y + steps_y.first_cell
-            ) * size_z + steps_z.first_cell
-            _walk(pointer_into(volumes, 0), cell, steps_x, steps_y, steps_z)
+            cells[rays] = (
+                cloud * size_x * size_y * size_z
+                + _plan_steps(x, enters, leaves, size_y * size_z, rays, plan_x)
+                + _plan_steps(y, enters, leaves, size_z, rays, plan_y)
+                + _plan_steps(z, enters, leaves, 1, rays, plan_z)
+            )
+            rays += 1
+        if rays == LANES or row == stop - 1:
+            steps = _steps_of(plan_x), _steps_of(plan_y), _steps_of(plan_z)
+            _walk(pointer_into(volumes, 0), pointer_into(cells, 0), rays, steps[0], steps[1], steps[2])
+            rays = 0
 
 
 @kernel

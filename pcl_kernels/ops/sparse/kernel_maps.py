@@ -23,6 +23,17 @@ class KernelMap:
     """The pairs of rows that a sparse convolution joins. Make one once, and use it for any number of layers.
 
     It comes from `kernel_map`, `upsample_map` or `KernelMap.from_pairs`, and lives on their arrays' device.
+
+    Attributes
+    ----------
+    out_coords : (M, D) int32, or None for a map from pairs
+        A copy of the output sites.
+    out_splits : (B + 1,) int64, on the host
+        Each cloud's output rows.
+    offsets : (K, D) int64 on the host, or None for a map from pairs
+        The kernel's footprint, in the order of the weights.
+    num_inputs, num_outputs : int
+        The rows of a layer's features, and of its result.
     """
 
     _links: Links
@@ -34,19 +45,16 @@ class KernelMap:
 
     @property
     def out_coords(self) -> Array | None:
-        """A copy of the (M, D) int32 output sites; None for a map from pairs."""
         coords = self._sides[self._output].coords
         with backend_for(kernel_map=self._like) as backend:
             return None if coords is None else backend.give(coords.copy())
 
     @property
     def out_splits(self) -> HostArray:
-        """Each cloud's output rows: (B + 1,) int64, on the host."""
         return self._sides[self._output].splits.copy()
 
     @property
     def offsets(self) -> HostArray | None:
-        """The (K, D) int64 offsets, on the host; None for a map from pairs."""
         return None if self._offsets is None else self._offsets.copy()
 
     @property

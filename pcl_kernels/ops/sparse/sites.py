@@ -1,12 +1,16 @@
 """Merge integer sites that repeat, and look sites up."""
 
+import contextlib
+
 import numpy as np
 
 from ... import _checks as checks
 from ..._dispatch import backend_for
 from ..._types import Array
 from ..ragged._groups import Groups
+from ..voxels._cells import GridTooLargeError
 from ..voxels.maps import Dropped, VoxelMap
+from ..voxels.voxelize import as_map, number_voxels
 from . import _footprint
 from ._tables import index_distinct
 
@@ -36,6 +40,9 @@ def unique_sites(coords: Array, *, splits: Array | None = None) -> VoxelMap:
     with backend_for(coords=coords) as backend:
         coords = checks.sites(backend, "coords", coords)
         splits = checks.splits("splits", splits, len(coords))
+        if coords.shape[1] == 3:
+            with contextlib.suppress(GridTooLargeError):  # voxels of size 1 are quicker, but must fit a key
+                return as_map(backend, number_voxels(backend, coords.astype(np.float64), 1, None, splits))
         sites, site_splits, table = _footprint.create_sites(
             backend, coords, splits, _footprint.same(coords.shape[1])
         )

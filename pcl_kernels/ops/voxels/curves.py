@@ -12,6 +12,8 @@ from ..._repr import summarised
 from ..._types import CURVE_STEP_BITS, MAX_AXIS_BITS, Array, HostArray
 from ..ragged._sorting import stable_order
 
+CURVES = ("z", "hilbert", "z-trans", "hilbert-trans")
+
 # How the levels above have turned a cube: the axis that stands in each place, whether each place is mirrored,
 # and the parity of the Gray code so far.
 Turn = tuple[tuple[int, ...], tuple[int, ...], int]
@@ -76,16 +78,24 @@ def _hilbert_steps() -> HostArray:
     return (state << CURVE_STEP_BITS | digits).astype(np.uint16)
 
 
+def codes_of(backend: Backend, name: str, coords: Array, curve: str, bits: int) -> Array:
+    coords = checks.cells(backend, name, coords)
+    lowest, highest, _ = backend.kernels.survey(coords.reshape(-1)) if len(coords) else (0, 0, True)
+    if lowest < 0 or highest >> bits:
+        raise ValueError(
+            f"{name} must be from 0 to {2**bits - 1} for {bits} bits, but holds "
+            f"{lowest if lowest < 0 else highest}: subtract their minimum, or use more bits"
+        )
+    # The Hilbert curve's first octant is the whole curve turned, and three such turns change nothing.
+    bits -= (bits - highest.bit_length()) // 3 * 3
+    steps = _hilbert_steps() if curve.startswith("hilbert") else None
+    return backend.kernels.curve_codes(coords, curve.endswith("trans"), steps, bits)
+
+
 def _codes(backend: Backend, coords: Array, curve: Any, bits: Any) -> Array:
-    is_hilbert = checks.choice("curve", curve, ("z", "hilbert")) == "hilbert"
     if (bits := checks.integer("bits", bits)) > MAX_AXIS_BITS:
         raise ValueError(f"bits must be from 1 to {MAX_AXIS_BITS}, so that a code fits int64, not {bits}")
-    coords = checks.cells(backend, "coords", coords)
-    try:
-        checks.in_range(backend, "coords", coords, 0, 2**bits - 1)
-    except ValueError as error:
-        raise ValueError(f"{error}: subtract their minimum, or raise bits") from None
-    return backend.kernels.curve_codes(coords, _hilbert_steps() if is_hilbert else None, bits)
+    return codes_of(backend, "coords", coords, checks.choice("curve", curve, CURVES), bits)
 
 
 def curve_codes(coords: Array, curve: str = "z", *, bits: int = 16) -> Array:
@@ -94,8 +104,8 @@ def curve_codes(coords: Array, curve: str = "z", *, bits: int = 16) -> Array:
     Parameters
     ----------
     coords : (N, 3) integers, from 0 to ``2**bits - 1``
-    curve : {"z", "hilbert"}
-        Z-order interleaves the bits, with x highest. For the transposed curves, swap x and y first.
+    curve : {"z", "hilbert", "z-trans", "hilbert-trans"}
+        Z-order interleaves the bits, with x highest. The last two swap x and y first.
     bits : int, up to 21
         The Hilbert curve depends on it, since it fills a cube of that size.
 
