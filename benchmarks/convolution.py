@@ -1,6 +1,8 @@
-"""Sparse convolution over a scan's 5 cm voxels: beside spconv on the CPU, and PyTorch on either device."""
+"""Sparse convolution over a scan's 5 cm voxels: beside spconv or spconv-triton, and PyTorch."""
 
+import dataclasses
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -56,27 +58,46 @@ def _on_one_thread(call: Call) -> Call:
     return run
 
 
-def _spconv(reuse_map: bool) -> Peer:
-    def convert(case: Case) -> Any:
-        import spconv.pytorch as spconv
-        import torch
+def _spconv_layer(library: str, case: Case) -> tuple[Any, Any]:
+    """The case as a layer and its input, in spconv or in a library with spconv's interface."""
+    import torch
 
-        _, channels, width = case.weights.shape
-        layer = (
-            spconv.SubMConv3d(channels, width, 3, bias=False, indice_key="map").eval().requires_grad_(False)
-        )
-        layer.weight.data = torch.from_numpy(
-            case.weights.transpose(2, 0, 1).reshape(width, 3, 3, 3, channels).copy()
-        )
-        features = torch.from_numpy(case.features)
-        indices = torch.from_numpy(np.pad(case.coords, ((0, 0), (1, 0))))
-        tensor = spconv.SparseConvTensor(features, indices, (case.coords.max(0) + 1).tolist(), 1)
-        return layer, layer(tensor).replace_feature(features) if reuse_map else tensor
+    spconv = importlib.import_module(f"{library}.pytorch")
+    coords, features, weights = map(torch.from_dlpack, case[:3])
+    _, channels, width = weights.shape
+    layer = spconv.SubMConv3d(channels, width, 3, bias=False, indice_key="map").eval().requires_grad_(False)
+    layer.weight.data = weights.permute(2, 0, 1).reshape(width, 3, 3, 3, channels).contiguous()
+    indices = torch.nn.functional.pad(coords, (1, 0))
+    return layer, spconv.SparseConvTensor(features, indices, (coords.amax(0) + 1).tolist(), 1)
+
+
+def _spconv(library: str, reuse_map: bool) -> Peer:
+    def convert(case: Case) -> Any:
+        layer, tensor = _spconv_layer(library, case)
+        return layer, layer(tensor).replace_feature(tensor.features) if reuse_map else tensor
 
     def sparse_conv(item: Any) -> Any:
         return item[0](item[1]).features
 
-    return Peer("spconv", lambda: sparse_conv, _close, convert, _on_one_thread)
+    peer = Peer(library, lambda: sparse_conv, _close, convert)
+    return dataclasses.replace(peer, when_checked=_on_one_thread) if library == "spconv" else peer
+
+
+def _spconv_backward(library: str) -> Peer:
+    """Autograd's pass over a forward call that is not timed."""
+
+    def convert(case: Case) -> Any:
+        import torch
+
+        layer, tensor = _spconv_layer(library, case)
+        inputs = tensor.features.requires_grad_(), layer.train().requires_grad_().weight
+        out = layer(tensor).features
+        return functools.partial(torch.autograd.grad, out, inputs, torch.from_dlpack(case.grad), True)
+
+    def check(ours: Any, theirs: Any) -> None:
+        _all_close(ours[:2], (theirs[0], theirs[1].flatten(1, 3).permute(1, 2, 0)))
+
+    return Peer(library, lambda: lambda backward: backward(), check, convert)
 
 
 def _pytorch(function: Callable[..., Any], check: Callable[[Any, Any], None]) -> Peer:
@@ -129,28 +150,25 @@ def _backward(case: Case) -> Any:
 
 def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
     on_cpu, cases = xp is np, functools.partial(functools.partial, _cases, clouds, xp)
+    library = "spconv" if on_cpu else "spconv_triton"
     for rows in (None, 2000, 1_000_000):
         targets = (2.5, 5.0) if on_cpu and rows is None else (1.0, 2.0)
         name = f"kernel_map + sparse_conv 32 to 32, {label(rows)}"
-        yield Job(name, cases(32, 32, rows), _with_map, [_spconv(False)] * on_cpu, *targets)
+        yield Job(name, cases(32, 32, rows), _with_map, [_spconv(library, False)], *targets)
 
     layers = (
-        [(16, 16), (32, 32), (64, 64), (128, 128), (19, 35), (67, 67)] if on_cpu else [(32, 32), (256, 256)]
+        [(16, 16), (32, 32), (64, 64), (128, 128), (19, 35), (67, 67)]
+        if on_cpu
+        else [(32, 32), (64, 64), (256, 256)]
     )
-    forward = [_spconv(True)] * on_cpu + [_pytorch(_forward_in_pytorch, _close)]
+    forward = [_spconv(library, True), _pytorch(_forward_in_pytorch, _close)]
+    backward = [_pytorch(_backward_in_pytorch, _all_close)] + [_spconv_backward(library)] * (not on_cpu)
     for dtype in ("float32",) if on_cpu else ("float32", "float16"):
         for channels, width in layers:
             name = f"{channels} to {width}, {dtype}"
             inputs = functools.cache(cases(channels, width, None, dtype))
             yield Job(f"sparse_conv {name}, map reused", inputs, _forward, forward, 1.3, 2)
-            yield Job(
-                f"sparse_conv_backward {name}",
-                inputs,
-                _backward,
-                [_pytorch(_backward_in_pytorch, _all_close)],
-                1.3,
-                2,
-            )
+            yield Job(f"sparse_conv_backward {name}", inputs, _backward, backward, 1.3, 2)
 
     peer = Peer("spconv", backbone.in_spconv, backbone.check, backbone.for_spconv, _on_one_thread)
     scans = functools.cache(lambda: [backbone.voxels(xp.asarray(scan)) for scan in clouds.scans])

@@ -74,6 +74,51 @@ def _quickfps(n: int, clouds: int) -> Peer:
     return Peer("torch-quickfps", build, check)
 
 
+_ONE_BLOCK_SAMPLING = """
+extern "C" __global__
+void sample(const float* points, long long rows, long long n, float* nearest, int* out) {
+  __shared__ unsigned long long bids[32];
+  points += blockIdx.x * rows * 3, nearest += blockIdx.x * rows, out += blockIdx.x * n;
+  for (int turn = 0, row = 0; turn < n; ++turn) {
+    if (threadIdx.x == 0) out[turn] = row;
+    const float x = points[3 * row], y = points[3 * row + 1], z = points[3 * row + 2];
+    unsigned long long best = 0;
+    for (int i = threadIdx.x; i < rows; i += 1024) {
+      const float dx = points[3 * i] - x, dy = points[3 * i + 1] - y, dz = points[3 * i + 2] - z;
+      nearest[i] = fminf(nearest[i], dx * dx + dy * dy + dz * dz);
+      best = max(best, (unsigned long long)__float_as_uint(nearest[i]) << 32 | ~unsigned(i));
+    }
+    for (int step = 16; step; step /= 2) best = max(best, __shfl_xor_sync(~0u, best, step));
+    __syncthreads();
+    bids[threadIdx.x / 32] = best;
+    __syncthreads();
+    best = bids[threadIdx.x % 32];
+    for (int step = 16; step; step /= 2) best = max(best, __shfl_xor_sync(~0u, best, step));
+    row = ~unsigned(best);
+  }
+}
+"""
+
+
+def _one_block(n: int, clouds: int) -> Peer:
+    """PointNet++'s method: for each sample, a block goes through all of its cloud."""
+
+    def build() -> Call:
+        kernel = cupy.RawKernel(_ONE_BLOCK_SAMPLING, "sample")
+
+        def sample(points: Any) -> Any:
+            nearest, out = cupy.full(len(points), np.inf, np.float32), cupy.empty((clouds, n), np.int32)
+            kernel((clouds,), (1024,), (points, len(points) // clouds, n, nearest, out))
+            return out
+
+        return sample
+
+    def check(ours: pk.Sample, theirs: Any) -> None:
+        assert np.mean(ours.indices[:n].get() == theirs[0].get()) > 0.9  # it rounds otherwise
+
+    return Peer("one block a cloud", build, check)
+
+
 def jobs(clouds: Clouds) -> Iterator[Job]:
     scans = themselves(_uploaded(clouds.xyz))
     million = themselves(_uploaded(lambda: clouds.xyz(1_000_000)[:2]))
@@ -103,6 +148,16 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
     yield Job(f"radius_search {RADIUS} m, scan", scans, on_pair(pk.radius_search, RADIUS), [])
 
     sample = functools.partial(pk.farthest_point_sample, n=4096)
-    yield Job("farthest_point_sample 4,096, scan", _uploaded(clouds.xyz), sample, [_quickfps(4096, 1)])
+    yield Job(
+        "farthest_point_sample 4,096, scan",
+        _uploaded(clouds.xyz),
+        sample,
+        [_quickfps(4096, 1), _one_block(4096, 1)],
+    )
     sample = functools.partial(pk.farthest_point_sample, n=512, splits=splits)
-    yield Job("farthest_point_sample 512, 32 clouds of 1,024", batch, sample, [_quickfps(512, 32)])
+    yield Job(
+        "farthest_point_sample 512, 32 clouds of 1,024",
+        batch,
+        sample,
+        [_quickfps(512, 32), _one_block(512, 32)],
+    )
