@@ -69,7 +69,7 @@ def knn_points(
         backend.xp.copyto(distances, 0, where=indices < 0)
         local = points.to_local(indices, 0)
         neighbors = points.gather(points.to_packed("idx", local, points.can_fill(k))) if return_nn else None
-        return KNN(backend.give(distances), backend.give(local), backend.give(neighbors))
+        return KNN(backend.give(distances), backend.give(local), backend.give(neighbors, like="p2"))
 
 
 def knn_gather(x: Array, idx: Array, lengths: Array | None = None) -> Array:
@@ -156,7 +156,9 @@ def ball_query(
         indices = indices.reshape(shape)
         neighbors = points.gather(indices) if return_nn else None
         return KNN(
-            backend.give(distances), backend.give(points.to_local(indices, -1)), backend.give(neighbors)
+            backend.give(distances),
+            backend.give(points.to_local(indices, -1)),
+            backend.give(neighbors, like="p2"),
         )
 
 
@@ -194,4 +196,4 @@ def sample_farthest_points(
         indices = backend.kernels.pad_rows(
             sample.indices, backend.xp.asarray(sample.splits), width, np.array(-1, np.int32)
         )
-        return backend.give(clouds.gather(indices)), backend.give(clouds.to_local(indices, -1))
+        return backend.give(clouds.gather(indices), like="points"), backend.give(clouds.to_local(indices, -1))

@@ -84,6 +84,15 @@ def test_a_box_fits_a_ring_and_a_turned_rectangle_at_map_coordinates(backend, rn
 
 
 @needs_data
+@pytest.mark.parametrize("gap", [1e-9, 1e-15])
+def test_a_line_of_nearly_repeated_points_has_no_width(backend, rng, gap):
+    along = rng.random((300, 10, 1))
+    along = np.concatenate([along, along + gap * rng.random(along.shape)], axis=1)
+    points = (along * rng.normal(size=(300, 1, 3))).reshape(-1, 3)
+    boxes = backend.run(pk.fit_boxes, points, np.arange(300).repeat(20))
+    assert (boxes[:, 4] < 1e-14 * boxes[:, 3]).all()
+
+
 def test_argoverse_2s_own_counts(backend):
     annotations = np.load(REAL_DATA / "av2_315973157959879000_boxes.npz")
     points = pk.read(REAL_DATA / "av2_315973157959879000.feather").xyz

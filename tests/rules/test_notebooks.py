@@ -36,7 +36,13 @@ def test_one_changed_line_makes_it_take_a_users_file(path, tmp_path):
     pk.write(tmp_path / "mine.ply", pk.Cloud(xyz))
     notebook, mine = nbformat.read(path, 4), repr(str(tmp_path / "mine.ply"))
     kept, _, line = notebook.cells[1].source.rpartition("\n")
-    notebook.cells[1].source = kept + (
-        f"\nscans = {mine}" if line.startswith("scans") else f"\ncloud = pk.read({mine})"
-    )
+    name = line.partition(" ")[0]
+    back_to_the_sensor = np.eye(4)
+    back_to_the_sensor[:3, 3] = -515_000, -4_918_000, -90
+    values = {
+        "scans": mine,
+        "cloud": f"pk.read({mine})",
+        "sweeps": f"[({mine}, {back_to_the_sensor.tolist()})]",
+    }
+    notebook.cells[1].source = f"{kept}\n{name} = {values[name]}"
     execute(notebook)

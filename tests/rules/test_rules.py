@@ -274,7 +274,12 @@ def test_clouds_never_see_each_other(name):
     batch = run(
         name, np.concatenate([POINTS, lattice_points(70, seed=1)]), splits=[0, COUNT, COUNT, COUNT + 70]
     )
-    assert_begins_with(batch, run(name))
+    alone = run(name)
+    if name == "box_iou":  # a table, in which clouds are blocks
+        rows, columns = alone["result"].shape
+        assert not batch["result"][:rows, columns:].any()
+        batch["result"] = batch["result"][:rows, :columns]
+    assert_begins_with(batch, alone)
 
 
 # ---- 5. Results are frozen dataclasses
@@ -353,13 +358,15 @@ def test_indices_may_be_minus_one_and_no_lower(name):
 # ---- 9. Far from the origin is normal
 
 
-@each(taking("points", but=["range_image"]))
+@each(taking("points", but=["range_image", "to_cylindrical"]))  # which measure from the origin
 def test_far_from_the_origin_nothing_else_changes(name):
     origin, points = 5 * 2.0**20, POINTS.astype(float)
     far = run(name, points, origin=origin)
     for key, near in run(name, points).items():
         if key != "result.coefficients":  # whose last depends on the origin
-            back = np.where(abs(far[key]) > origin / 2, far[key] % origin, far[key])
+            back = np.where(
+                abs(far[key]) > origin / 2, (far[key] + origin / 2) % origin - origin / 2, far[key]
+            )
             np.testing.assert_allclose(back, near, rtol=0, atol=1e-8)
 
 
@@ -372,7 +379,8 @@ def test_caps_are_off_or_must_be_given_and_drops_are_counted(name):
         assert not re.fullmatch("max_.*|bounds|width", key) or parameter.default in (None, parameter.empty)
     result = CASES[name](Scene(np.concatenate([POINTS, POINTS + 0.5, POINTS * np.nan])))()
     if hasattr(result, "dropped"):
-        assert result.counts.sum() + sum(vars(result.dropped).values()) == 3 * COUNT
+        kept = result.counts.sum() if hasattr(result, "counts") else (result.pixels[:, 0] >= 0).sum()
+        assert kept + sum(vars(result.dropped).values()) == 3 * COUNT
 
 
 # ---- 11. Bad arguments raise ValueError or TypeError

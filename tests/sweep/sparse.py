@@ -193,7 +193,7 @@ def check_sparse_devoxelize(draw):
 @up_to(20_000)
 def check_unique_and_find_sites(draw):
     coords = draw.sites(draw.pick(1, 2, 3, 4)) // draw.pick(1, 2, 9)
-    coords[:1] *= draw.pick(1, 1, 2**24)
+    coords[:1] += draw.pick(0, 0, 2**30)
     rows, site_of_row, site_splits = {}, [], [0]
     for cloud, span in enumerate(draw.spans()):
         site_of_row += [rows.setdefault((cloud, *site), len(rows)) for site in coords[span].tolist()]

@@ -70,9 +70,9 @@ def test_no_voxels_give_a_volume_of_fill(backend):
         ([[0, 0, 0], [0, 0, -1]], (3, 2, 3), ValueError, "z of coords.* holds -1"),
         ([[1, 1, 1], [1, 1, 1]], (3, 2, 3), ValueError, "more than once"),
         ([[0.0, 0, 0], [1, 1, 1]], (3, 2, 3), TypeError, "coords must hold integers"),
-        ([[0, 0], [1, 1]], (3, 2, 3), ValueError, r"coords must have shape \(V, 3\)"),
+        ([[0, 0], [1, 1]], (3, 2, 3), ValueError, r"coords must have shape \(N, 3\)"),
         ([[0, 0, 0]], (3, 2, 3), ValueError, "values must have 1 rows"),
-        ([[0, 0, 0], [1, 1, 1]], (3, 2), ValueError, "shape must be 3 positive integers"),
+        ([[0, 0, 0], [1, 1, 1]], (3, 2), ValueError, r"coords must have shape \(N, 2\)"),
         ([[0, 0, 0], [1, 1, 1]], (10**6,) * 3, ValueError, "GiB"),
     ],
 )

@@ -40,7 +40,8 @@ def _between(plan: Plan, start: int, end: int) -> tuple[float, float]:
 
 @helper
 def _turns_left(plan: Plan, first: int, second: int, third: int) -> bool:
-    (x0, y0), (x1, y1) = _between(plan, first, second), _between(plan, first, third)
+    """By the two edges themselves, so that even a very short one has its direction right."""
+    (x0, y0), (x1, y1) = _between(plan, first, second), _between(plan, second, third)
     return x0 * y1 > y0 * x1
 
 
