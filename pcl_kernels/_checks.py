@@ -339,7 +339,7 @@ def fill(name: str, value: Any, values: Array, row_shape: tuple[int, ...]) -> Ho
 
 def output_fits(backend: Backend, size: int, remedy: str) -> None:
     """Refuse an output of ``size`` bytes that the device has no room for."""
-    if size > _ALWAYS_FITS and size > (free := backend.kernels.free_memory()):
+    if size > _ALWAYS_FITS and size > (free := backend.free_memory()):
         raise ValueError(
             f"the result would take {size / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free: {remedy}"
         )

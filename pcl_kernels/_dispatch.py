@@ -33,7 +33,7 @@ class Backend(abc.ABC):
     xp: Any
     kernels: Kernels
     gpu: int | None = None
-    _torch: ModuleType | None  # if results are to be tensors
+    _torch: Any  # the module, if results are to be tensors
     _brain_floats: frozenset[str] = frozenset()  # the arguments that came as bfloat16, and are float32 here
 
     @abc.abstractmethod
@@ -56,14 +56,55 @@ class Backend(abc.ABC):
         """A result as the kind of array that came in, and as bfloat16 if the argument `like` was."""
         if self._torch is None or array is None:
             return array
-        tensor = self._torch.from_numpy(array) if self.gpu is None else self._torch.from_dlpack(array)
+        tensor = self._to_tensor(array)
         return tensor.bfloat16() if like in self._brain_floats and array.dtype == np.float32 else tensor
+
+    def fetch(self, array: Array | None) -> Array | None:
+        """A NumPy or CuPy array of any device, on this one."""
+        if array is None or self.holds("array", array):
+            return array
+        return self.xp.asarray(to_host("array", array))
+
+    def free_memory(self) -> int:
+        """The bytes that a result could take."""
+        return self.kernels.free_memory()
+
+    def is_bfloat16(self, value: Array) -> bool:
+        return self._torch is not None and getattr(value, "dtype", None) is self._torch.bfloat16
+
+    def bfloat16_bits(self, tensor: Any) -> Array:
+        """A tensor as bfloat16, passed off as float16."""
+        if tensor is None or (tensor.requires_grad and self._torch.is_grad_enabled()):  # which `take` refuses
+            return tensor
+        return tensor.bfloat16().view(self._torch.float16)
+
+    def from_bfloat16_bits(self, tensor: Any) -> Array:
+        return tensor.view(self._torch.bfloat16)
+
+    @abc.abstractmethod
+    def _to_tensor(self, array: Array) -> Any: ...
+
+    @abc.abstractmethod
+    def _to_array(self, tensor: Any) -> Array: ...
+
+    def _share_tensor(self, name: str, tensor: Any) -> Array:
+        if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise ValueError(
+                f"{name} requires grad, but pcl_kernels has no autograd: pass {name}.detach(), "
+                "or call it under torch.no_grad() or inside a torch.autograd.Function"
+            )
+        try:
+            return self._to_array(tensor)
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise TypeError(
+                f"{name} must be a dense tensor of a dtype that NumPy has, not {tensor.dtype}, {tensor.layout}"
+            ) from error
 
     def _convert(self, name: str, value: Array) -> Array:
         if array_api_compat.is_torch_array(value):
             if value.dtype == sys.modules["torch"].bfloat16:  # which NumPy and CuPy lack
                 self._brain_floats, value = self._brain_floats | {name.partition("[")[0]}, value.float()
-            return _share_tensor(self.xp, name, value)
+            return self._share_tensor(name, value)
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled(np.nan)")
         return value if isinstance(value, self.xp.ndarray) and self.gpu is not None else to_host(name, value)
@@ -85,6 +126,12 @@ class _CpuBackend(Backend):
     def __exit__(self, *exception: object) -> None:
         self._token.var.reset(self._token)
 
+    def _to_tensor(self, array: Array) -> Any:
+        return self._torch.from_numpy(array)
+
+    def _to_array(self, tensor: Any) -> Array:
+        return tensor.numpy(force=True)  # shares memory as DLPack does, in a tenth of the time
+
 
 @functools.cache
 def _load_cpu() -> tuple[Kernels, Any]:
@@ -101,48 +148,62 @@ class _CudaBackend(Backend):
 
     def __init__(self, device: int, torch: ModuleType | None) -> None:
         try:
-            cupy = import_module("cupy")
+            self.xp = sys.modules.get("cupy") or import_module("cupy")
         except ImportError as error:
             hint = "install pcl-kernels with its cuda12 or cuda13 extra"
             raise ImportError(f"a GPU needs CuPy: {hint}") from error
-        self.xp, self.kernels = cupy, cast(Kernels, import_module("pcl_kernels._cuda"))
-        self.gpu, self._torch = device, torch
+        self.kernels, self.gpu, self._torch = _load_cuda(self.xp), device, torch
+        self._bridge: Any = torch and _load_bridge(torch, device)
 
     def __enter__(self) -> Self:
-        if _CudaBackend._process not in (None, os.getpid()):
+        process, cuda = os.getpid(), self.xp.cuda
+        if _CudaBackend._process not in (None, process):
             raise RuntimeError(_FORKED)
-        with contextlib.ExitStack() as scope:
-            scope.push(_explain_fork)
-            scope.enter_context(self.xp.cuda.Device(self.gpu))
-            if self._torch is not None:
-                stream = self._torch.cuda.current_stream(self.gpu)
-                scope.enter_context(self.xp.cuda.Stream.from_external(stream))
-            self._scope, _CudaBackend._process = scope.pop_all(), os.getpid()
+        self._scopes: list[Any] = []
+        try:
+            self._enter(cuda.Device(self.gpu))
+            if self._bridge:
+                self._enter(self._bridge.stream())
+                self._enter(cuda.using_allocator(self._bridge.allocate))
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        _CudaBackend._process = process
         return self
 
+    def _enter(self, scope: Any) -> None:
+        scope.__enter__()
+        self._scopes.append(scope)
+
     def __exit__(self, *exception: Any) -> None:
-        self._scope.__exit__(*exception)
+        while self._scopes:
+            self._scopes.pop().__exit__(None, None, None)
+        error = exception[1]  # perhaps in a child of a process that used CUDA, but not through this package
+        if error is not None and re.search(
+            "cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", str(error)
+        ):
+            raise RuntimeError(_FORKED) from error
+
+    def free_memory(self) -> int:
+        if self._bridge:
+            return self.xp.cuda.Device().mem_info[0] + self._bridge.cached_bytes()
+        return super().free_memory()
+
+    def _to_tensor(self, array: Array) -> Any:
+        return self._bridge.to_tensor(array)
+
+    def _to_array(self, tensor: Any) -> Array:
+        return self._bridge.to_array(tensor)
 
 
-def _explain_fork(kind: Any, error: BaseException | None, traceback: Any) -> None:
-    """For a child of a process that used CUDA, but not through this package."""
-    if error is not None and re.search("cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", str(error)):
-        raise RuntimeError(_FORKED) from error
+@functools.lru_cache(1)
+def _load_cuda(cupy: ModuleType) -> Kernels:
+    return cast(Kernels, import_module("pcl_kernels._cuda"))
 
 
-def _share_tensor(xp: Any, name: str, tensor: Any) -> Array:
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError(
-            f"{name} requires grad, but pcl_kernels has no autograd: pass {name}.detach(), "
-            "or call it under torch.no_grad() or inside a torch.autograd.Function"
-        )
-    try:
-        # On the CPU this shares memory as DLPack does, in a tenth of the time.
-        return tensor.numpy(force=True) if xp is np else xp.from_dlpack(tensor.detach().resolve_neg())
-    except (BufferError, RuntimeError, TypeError) as error:
-        raise TypeError(
-            f"{name} must be a dense tensor of a dtype that NumPy has, not {tensor.dtype}, {tensor.layout}"
-        ) from error
+@functools.cache
+def _load_bridge(torch: ModuleType, gpu: int) -> Any:
+    return import_module("pcl_kernels._cuda.tensors").Torch(torch, gpu)
 
 
 def _gpu_of(name: str, value: Array) -> int | None:
@@ -173,6 +234,16 @@ def backend_for(**arrays: Array) -> Backend:
             )
     torch = sys.modules["torch"] if any(map(array_api_compat.is_torch_array, arrays.values())) else None
     return _CpuBackend(torch) if gpu is None else _CudaBackend(gpu, torch)
+
+
+def backend_on(name: str, device: Any, like: Array) -> Backend:
+    """The backend of a device that is named as PyTorch names them. It gives tensors if `like` is one."""
+    if not (found := re.fullmatch(r"cpu|(cuda)(?::(\d{1,4}))?", str(device))):
+        raise ValueError(f'{name} must be "cpu", "cuda", "cuda:N" or such a torch.device, not {device!r}')
+    torch = sys.modules["torch"] if array_api_compat.is_torch_array(like) or hasattr(device, "type") else None
+    if not found[1]:
+        return _CpuBackend(torch)
+    return _CudaBackend(int(found[2] or _CudaBackend(0, None).xp.cuda.Device().id), torch)
 
 
 @contextlib.contextmanager

@@ -210,6 +210,9 @@ class Primitives(Protocol[TreeT, SitesT]):
     ) -> tuple[Array, Array]:
         """The rows and distances of the points that ``radius_count`` counted, in curve order."""
 
+    def prepare_sampling(self, points: Array, splits: HostArray) -> Any:
+        """The tree for ``farthest_point_sample``, or something cheaper that has its ``sizes``."""
+
     def farthest_point_sample(
         self, tree: TreeT, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
     ) -> Array:
@@ -242,16 +245,28 @@ class Primitives(Protocol[TreeT, SitesT]):
     # ---- Sparse layers
 
     def sparse_conv(
-        self, features: Array, weights: Array, bias: Array | None, table: Array, plan: Any
+        self, features: Array, weights: Array, bias: Array | None, table: Array, plan: Any, kind: str
     ) -> Array:
         """``out[m] = bias + Σ_k features[table[k, m]] @ weights[k]``, where -1 adds nothing.
 
         The three share a float dtype, which is a ``multiplied_dtype``. None of the sizes is 0. The weights
-        may be strided.
+        may be strided. ``kind`` is the dtype's name, or what it stands for: "bfloat16" for float16, and
+        "tf32" for float32, if the backend ``multiplies`` them.
         """
 
-    def sparse_conv_weight_grad(self, features: Array, grad: Array, table: Array) -> Array:
+    def sparse_conv_weight_grad(
+        self, features: Array, grad: Array, table: Array, plan: Any, kind: str
+    ) -> Array:
         """The weights' gradient, ``out[k] = Σ_m outer(features[table[k, m]], grad[m])``."""
+
+    def sparse_conv_bias_grad(self, grad: Array, kind: str) -> Array:
+        """The sum of the rows."""
+
+    def multiplies(self, kind: str) -> bool:
+        """Whether the convolutions take "bfloat16", or "tf32"."""
+
+    def plan_weight_grad(self, table: Array) -> Any:
+        """Whatever ``sparse_conv_weight_grad`` can work out from a table once and for all."""
 
     def plan_sparse_conv(self, table: Array) -> Any:
         """Whatever ``sparse_conv`` can work out from a table once and for all."""

@@ -29,6 +29,26 @@ __device__ inline double half_of_rank(u64 rank) {
   return exact::multiply(real_of(rank & SIGN_BIT ? rank ^ SIGN_BIT : ~rank), 0.5);
 }
 
+// The code of a finite point, whose axes are `stride` apart, among `size` that have this extent.
+template <class Real>
+__device__ i64 code_of(const Real* point, int stride, int axes, const u64* extent, i64 size) {
+  if (size <= LEAF_SIZE) return 0;
+  double side = 0;
+  for (int axis = 0; axis < axes; ++axis) {
+    side = max(side, exact::subtract(half_of_rank(extent[2 * axis + 1]), half_of_rank(~extent[2 * axis])));
+  }
+  const int bits = min((__clzll(size - 1) - 1) / axes, MAX_AXIS_BITS);
+  const double cells = 1 << bits, scale = min(exact::divide(cells, side), 1e300);
+  i64 code = 0;
+  for (int axis = 0; axis < axes; ++axis) {
+    const double half = exact::multiply(exact::convert<double>(point[axis * stride]), 0.5);
+    const double offset = exact::subtract(half, half_of_rank(~extent[2 * axis]));
+    const i64 cell = max(min(exact::multiply(offset, scale), cells - 1), 0.0);
+    for (int bit = 0; bit < bits; ++bit) code |= (cell >> bit & 1) << (bit * axes + axes - 1 - axis);
+  }
+  return code;
+}
+
 template <class Real>
 __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimensions, const int* order,
                        const i64* __restrict__ splits, i64 segments, const u64* extents, const int* missing,
@@ -38,41 +58,88 @@ __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimension
   const i64 segment = segment_of(splits, segments, position);
   const i64 size = splits[segment + 1] - splits[segment] - missing[segment];
   const Real* point = points + (order ? order[position] : position) * dimensions;
-  i64 code = is_finite(point, dimensions) ? 0 : MISSING;
-  if (code == 0 && size > LEAF_SIZE) {
-    const int axes = min(int(dimensions), CURVE_AXES);
-    const u64* extent = extents + segment * 2 * axes;
-    double side = 0;
-    for (int axis = 0; axis < axes; ++axis) {
-      side = max(side, exact::subtract(half_of_rank(extent[2 * axis + 1]), half_of_rank(~extent[2 * axis])));
-    }
-    const int bits = min((__clzll(size - 1) - 1) / axes, MAX_AXIS_BITS);
-    const double cells = 1 << bits, scale = min(exact::divide(cells, side), 1e300);
-    for (int axis = 0; axis < axes; ++axis) {
-      const double half = exact::multiply(exact::convert<double>(point[axis]), 0.5);
-      const double offset = exact::subtract(half, half_of_rank(~extent[2 * axis]));
-      const i64 cell = min(exact::multiply(offset, scale), cells - 1);
-      for (int bit = 0; bit < bits; ++bit) code |= (cell >> bit & 1) << (bit * axes + axes - 1 - axis);
-    }
-  }
-  codes[position] = code;
+  const int axes = min(int(dimensions), CURVE_AXES);
+  codes[position] = is_finite(point, dimensions) ? code_of(point, 1, axes, extents + segment * 2 * axes, size) : MISSING;
 }
 
-// Put the rows in sorted order, flag the first of each run, and set `*has_dense_cell` for another round.
-__global__ void mark_runs(const i64* __restrict__ codes, const int* __restrict__ sorted, i64 count,
+// Put the rows in sorted order, and mark the first of each run: 1, or for a short dense one its length.
+// `*dense_cells` gets the flags SHORT_RUNS and LONG_RUNS.
+__global__ void mark_runs(const i64* __restrict__ codes, const i64* __restrict__ sorted, i64 count,
                           const int* order, const i64* __restrict__ splits, i64 segments, const int* missing,
-                          int* new_order, int* run_starts, int* has_dense_cell) {
+                          int* new_order, int* runs, int* dense_cells) {
   const i64 position = thread_number();
   if (position >= count) return;
   const i64 segment = segment_of(splits, segments, position), first = splits[segment];
   const i64 end = splits[segment + 1] - missing[segment], code = codes[sorted[position]];
   new_order[position] = order ? order[sorted[position]] : sorted[position];
-  const bool starts = position == first || codes[sorted[position - 1]] != code;
-  run_starts[position] = starts;
-  if (starts && position + LEAF_SIZE < end && codes[sorted[position + LEAF_SIZE]] == code &&
-      codes[sorted[first]] != codes[sorted[end - 1]]) {
-    atomicOr(has_dense_cell, 1);
+  const auto reaches = [&](int length) { return position + length <= end && codes[sorted[position + length - 1]] == code; };
+  int run = position == first || codes[sorted[position - 1]] != code;
+  if (run && reaches(LEAF_SIZE + 1) && codes[sorted[first]] != codes[sorted[end - 1]]) {
+    const bool is_long = reaches(BLOCK + 1);
+    for (int step = BLOCK / 2; step && !is_long; step /= 2) run += step * reaches(run + step);
+    atomicOr(dense_cells, is_long ? LONG_RUNS : SHORT_RUNS);
   }
+  runs[position] = run;
+}
+
+// Do all the further rounds of the short dense runs that start among a block's positions. A thread has a point.
+template <class Real>
+__global__ void sort_short_runs(const Real* __restrict__ points, i64 count, i64 dimensions,
+                                const int* __restrict__ runs, int* order) {
+  __shared__ int lengths[BLOCK], rows[BLOCK];
+  __shared__ i64 codes[BLOCK];
+  const int axes = min(int(dimensions), CURVE_AXES), own = threadIdx.x;
+  lengths[own] = thread_number() < count ? runs[thread_number()] : 0;
+  if (!__syncthreads_or(lengths[own] > 1)) return;
+  for (int start = 0; start < BLOCK; ++start) {
+    const int length = lengths[start];
+    if (length <= 1) continue;
+    int* run = order + i64(blockIdx.x) * BLOCK + start;
+    const int row = own < length ? run[own] : -1;
+    int place = own, first = 0, size = length;  // this point's, and its segment's
+    for (bool is_dense = own < length; rows[place] = row, __syncthreads_or(is_dense);) {
+      i64 code = 0;
+      if (is_dense) {
+        u64 extent[2 * CURVE_AXES] = {};
+        for (int item = 0; item < size * axes; ++item) {
+          const u64 rank = rank_of(exact::convert<double>(points[rows[first + item / axes] * dimensions + item % axes]));
+          u64* ends = extent + item % axes * 2;
+          ends[0] = max(ends[0], ~rank), ends[1] = max(ends[1], rank);
+        }
+        code = codes[place] = code_of(points + row * dimensions, 1, axes, extent, size);
+      }
+      __syncthreads();
+      if (is_dense) {
+        int lower = 0, equal = 0, equal_before = 0;
+        for (int other = first; other < first + size; ++other) {
+          lower += codes[other] < code, equal += codes[other] == code;
+          equal_before += codes[other] == code && other < place;
+        }
+        is_dense = equal > LEAF_SIZE && equal < size;
+        first += lower, size = equal, place = first + equal_before;
+      }
+    }
+    if (own < length) run[place] = row;
+  }
+}
+
+// Each query's home: the last leaf of its cloud whose first point is before it on the curve, or else the first.
+template <class Real>
+__global__ void find_homes(Tree<Real> tree, const u64* extents, const i64* __restrict__ codes, Tree<Real> queries,
+                           int* homes) {
+  const i64 slot = thread_number(), leaf = slot / WARP;
+  if (leaf >= queries.leaves) return;
+  const i64 cloud = segment_of(queries.leaf_splits, queries.clouds, leaf), size = tree.sizes[cloud];
+  const Real* point = queries.coordinates + leaf * queries.dimensions * WARP + slot % WARP;
+  if (!size || isnan(*point)) return;
+  const int axes = min(int(tree.dimensions), CURVE_AXES);
+  const i64 code = code_of(point, WARP, axes, extents + cloud * 2 * axes, size);
+  i64 low = tree.leaf_splits[cloud], high = low + nodes_for(size);
+  while (high - low > 1) {
+    const i64 middle = (low + high) / 2;
+    if (codes[tree.rows[middle * WARP]] < code) low = middle; else high = middle;
+  }
+  homes[slot] = low;
 }
 
 // A warp for each leaf copies its points.

@@ -2,10 +2,13 @@
 
 // A query takes `k` elements of the result, or those that `row_splits` gives it. Without launch bounds it
 // takes half as many registers again, and so fewer warps hide its loads.
+//
+// It starts at the leaf that holds it, or would. From the top it would often go astray, since boxes along a
+// Morton curve overlap. Without `homes` the queries are the tree's own leaves, from `first_home` on.
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void __launch_bounds__(BLOCK, 3)
-    knn(Tree<Real> tree, Tree<Real> queries, Search search, i64 k, const i64* row_splits,
-                 int* indices, Real* distances) {
+    knn(Tree<Real> tree, Tree<Real> queries, Search search, i64 first_home, const int* homes, i64 k,
+        const i64* row_splits, int* indices, Real* distances) {
   const i64 slot = thread_number() / WARP;
   const Query<Real, EUCLIDEAN_3D> query(queries, slot, search);
   if (query.row < 0) return;
@@ -15,8 +18,12 @@ __global__ void __launch_bounds__(BLOCK, 3)
 
   Shortlist<Real> nearest;
   nearest.begin(distances + first, indices + first, k, query.limit);
-  Walk<Real, EUCLIDEAN_3D, NEAREST_FIRST> walk(tree, query);
-  for (int leaf; (leaf = walk.next_leaf(nearest.bound)) >= 0;) nearest.offer(query.candidate(tree, leaf));
+  if (!query.is_missing() && tree.sizes[query.cloud]) {
+    int leaf = homes ? homes[slot] : first_home + slot / WARP;
+    Walk<Real, EUCLIDEAN_3D, NEAREST_FIRST> walk(tree, query, {}, leaf);
+    do nearest.offer(query.candidate(tree, leaf));
+    while ((leaf = walk.next_leaf(nearest.bound)) >= 0);
+  }
   nearest.finish(search.take_root);
 }
 

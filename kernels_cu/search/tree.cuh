@@ -66,10 +66,10 @@ struct Probe {
     return measure([=](i64 axis, Real own) { return exact::subtract(point[axis * WARP], own); });
   }
 
-  // To the nearest point of the box of this lane's entry of a node, or to its farthest.
+  // To the nearest point of the box of an entry of a node, or to its farthest.
   template <bool FARTHEST = false>
-  __device__ Bits to_box(const Tree<Real>& tree, i64 node) const {
-    const Real* box = tree.boxes + node * (EUCLIDEAN_3D ? 3 : dimensions) * 2 * WARP + lane_number();
+  __device__ Bits to_box(const Tree<Real>& tree, i64 node, int entry = lane_number()) const {
+    const Real* box = tree.boxes + node * (EUCLIDEAN_3D ? 3 : dimensions) * 2 * WARP + entry;
     return measure([=](i64 axis, Real own) {
       const Real ahead = exact::subtract(box[(2 * axis + FARTHEST) * WARP], own);
       const Real behind = exact::subtract(own, box[(2 * axis + !FARTHEST) * WARP]);

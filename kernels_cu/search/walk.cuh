@@ -1,6 +1,6 @@
 // The tree's traversal. A warp serves each query: its lanes test a node's 32 boxes, or a leaf's 32 points.
 
-constexpr int MAX_LEVELS = 7;  // enough for 2^31 leaves
+constexpr int MAX_LEVELS = 6;  // enough for 2^30 leaves
 
 struct Search {
   i64 norm, take_root;
@@ -41,6 +41,7 @@ template <>
 constexpr bool TAKES<TakeNone> = false;
 
 // For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
+// A walk starts at the top; or at a `home` leaf that it leaves out, and then enters each node above as it climbs.
 template <class Real, bool EUCLIDEAN_3D, Order ORDER, class Take = TakeNone>
 struct Walk {
   using Bits = BitsOf<Real>;
@@ -51,29 +52,28 @@ struct Walk {
   Take take;
   Bits (*pending)[BLOCK];
   int first_leaf, last_leaf, size;
-  int level = 0, top = 0, node = 0;
+  int level = 0, top = 0, highest_entered = 0, node = 0;
   int first_node = 0;  // of this level
 
-  __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {})
+  __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {}, int home = -1)
       : tree(tree), query(query), take(take) {
     __shared__ Bits distances[MAX_LEVELS][BLOCK];
     pending = distances;
     size = query.is_missing() ? 0 : tree.sizes[query.cloud];
     first_leaf = tree.leaf_splits[query.cloud], last_leaf = first_leaf + nodes_for(size) - 1;
-    while (size && above(first_leaf, level + 1) != above(last_leaf, level + 1)) {
-      first_node += nodes_at(level++);
-    }
-    top = level, node = above(first_leaf, level + 1);
-    enter();
+    top = size ? (31 - __clz((first_leaf ^ last_leaf) | 1)) / 5 : 0;
+    while (home < 0 && level < top) first_node += nodes_at(level++);
+    highest_entered = level, node = above(home < 0 ? first_leaf : home, level + 1);
+    enter(home);
   }
 
-  __device__ static int above(i64 leaf, int levels) { return leaf >> 5 * levels; }
+  __device__ static int above(int leaf, int levels) { return leaf >> 5 * levels; }
   __device__ int nodes_at(int at) const { return above(tree.leaves - 1, at + 1) + 1; }
 
-  __device__ void enter() {
-    const i64 entry = i64(node) * WARP + lane_number();
+  __device__ void enter(int visited_entry = -1) {
+    const int entry = node * WARP + lane_number();
     Bits distance = VISITED;
-    if (size && entry >= above(first_leaf, level) && entry <= above(last_leaf, level)) {
+    if (size && entry >= above(first_leaf, level) && entry <= above(last_leaf, level) && entry != visited_entry) {
       distance = max(query.to_box(tree, first_node + node), query.floor);
       if constexpr (TAKES<Take>) {
         const i64 span = i64(WARP) << 5 * level;
@@ -97,7 +97,9 @@ struct Walk {
       const u32 lanes = __ballot_sync(ALL_LANES, open);
       if (!lanes) {
         if (level == top) return -1;
+        const int child = node;
         first_node += nodes_at(level++), node /= WARP;
+        if (level > highest_entered) highest_entered = level, enter(child);
         continue;
       }
       int lane = __ffs(lanes) - 1;

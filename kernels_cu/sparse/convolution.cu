@@ -1,110 +1,92 @@
 // Sparse convolution as an implicit matrix product. Each output is summed by one thread, in a fixed order.
 //
-// The output rows are sorted by which offsets they have, so that a tile of them skips most of the others.
-// `order` gives each sorted row's own number, and `table` is in sorted order.
-
-__global__ void find_masks(const int* __restrict__ table, i64 offsets, i64 rows, u64* masks) {
-  const i64 row = thread_number();
-  if (row >= rows) return;
-  u64 mask = 0;
-  for (i64 k = 0; k < offsets; ++k) mask |= u64(table[k * rows + row] >= 0) << k % 64;
-  masks[row] = mask;
-}
+// A tile takes output rows in the plan's `order`, and skips the offsets that none of them has.
 
 struct Layer {
-  i64 offsets, rows, channels, width;  // the output has `rows` by `width`
+  const Piece<Value>*features, *weights;
+  const Value* bias;
+  const int *table, *order;
+  const u64* masks;
+  Piece<Value>* out;
+  i64 offsets, rows, channels, width;  // the output has `rows` by `width`; the last two are whole pieces
 };
 
-template <class Real, int COLUMNS>
-__global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer, const Real* __restrict__ features,
-                                                    const Real* __restrict__ weights, const Real* bias,
-                                                    const int* __restrict__ table,
-                                                    const int* __restrict__ order, Real* out) {
-  using Tile = FmaTile<Real, BLOCK_ROWS, COLUMNS>;
-  __shared__ typename Tile::Stage stage;
-  __shared__ int sources[BLOCK_ROWS];
-  const i64 across = (layer.width + COLUMNS - 1) / COLUMNS;
-  const i64 first_row = blockIdx.x / across * BLOCK_ROWS, first_column = blockIdx.x % across * COLUMNS;
-  Tile tile;
-  for (i64 k = 0; k < layer.offsets; ++k) {
-    const bool reads = threadIdx.x < BLOCK_ROWS && first_row + threadIdx.x < layer.rows;
-    const int source = reads ? table[k * layer.rows + first_row + threadIdx.x] : -1;
-    if (threadIdx.x < BLOCK_ROWS) sources[threadIdx.x] = source;
-    if (!__syncthreads_or(source >= 0)) continue;
-    for (i64 first = 0; first < layer.channels; first += Tile::DEPTH) {
-#pragma unroll
-      for (int item = threadIdx.x; item < BLOCK_ROWS * Tile::DEPTH; item += THREADS) {
-        const int step = item % Tile::DEPTH, row = item / Tile::DEPTH;
-        const bool present = sources[row] >= 0 && first + step < layer.channels;
-        stage.left(step, row) = present ? features[sources[row] * layer.channels + first + step] : 0;
-      }
-#pragma unroll
-      for (int item = threadIdx.x; item < COLUMNS * Tile::DEPTH; item += THREADS) {
-        const i64 channel = first + item / COLUMNS, column = first_column + item % COLUMNS;
-        const bool present = channel < layer.channels && column < layer.width;
-        stage.right(item / COLUMNS, item % COLUMNS) =
-            present ? weights[(k * layer.channels + channel) * layer.width + column] : 0;
-      }
-      __syncthreads();
-      tile.multiply(stage);
-      __syncthreads();
-    }
-  }
-  tile.for_each([&](int row, int own_column, Real sum) {
-    const i64 column = first_column + own_column;
-    if (first_row + row >= layer.rows || column >= layer.width) return;
-    out[order[first_row + row] * layer.width + column] = bias ? sum + bias[column] : sum;
-  });
+// The first offset from `k` on that a mask has. Its bit b stands for the offsets b, b + 64 and so on.
+__device__ inline int next_offset(u64 mask, int k) {
+  const u64 rest = mask >> k % 64;
+  return rest ? k + __ffsll(rest) - 1 : k / 64 * 64 + 63 + __ffsll(mask);
 }
 
-// For float16, each warp takes 32 rows on its own, and loads its operands straight into the tensor cores'
-// layout. Rows are whole groups of eight halves, and the weights are transposed: (offsets, width, channels).
-template <int COLUMNS>
-__global__ void __launch_bounds__(THREADS) convolve_halves(Layer layer, const uint4* __restrict__ features,
-                                                           const uint4* __restrict__ weights,
-                                                           const Half* bias, const int* __restrict__ table,
-                                                           const int* __restrict__ order, Half* out) {
-  const i64 across = (layer.width + COLUMNS - 1) / COLUMNS, groups = layer.channels / 8;
-  const i64 own_row = blockIdx.x / across * THREADS + threadIdx.x,
-            first_column = blockIdx.x % across * COLUMNS;
-  const int line = lane_number() / 4, quarter = lane_number() % 4;
-  float sums[2][COLUMNS / 8][4] = {};
-  for (i64 k = 0; k < layer.offsets; ++k) {
-    const int source = own_row < layer.rows ? table[k * layer.rows + own_row] : -1;
-    if (!__any_sync(ALL_LANES, source >= 0)) continue;
-    int sources[4];
-#pragma unroll
-    for (int part = 0; part < 4; ++part) sources[part] = __shfl_sync(ALL_LANES, source, part * 8 + line);
-    for (i64 group = quarter; group - quarter < groups; group += 4) {
-      uint4 rows[4];
-#pragma unroll
-      for (int part = 0; part < 4; ++part) {
-        rows[part] =
-            sources[part] >= 0 && group < groups ? features[sources[part] * groups + group] : uint4{};
-      }
-#pragma unroll
-      for (int piece = 0; piece < COLUMNS / 8; ++piece) {
-        const i64 column = min(first_column + piece * 8 + line, layer.width - 1);
-        const uint4 right = group < groups ? weights[(k * layer.width + column) * groups + group] : uint4{};
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const uint4 upper = rows[2 * half], lower = rows[2 * half + 1];
-          warp_multiply({upper.x, upper.y}, {lower.x, lower.y}, {right.x, right.y}, sums[half][piece]);
-          warp_multiply({upper.z, upper.w}, {lower.z, lower.w}, {right.z, right.w}, sums[half][piece]);
-        }
-      }
+// A tile takes zeros for a row's absent offsets, and an infinite weight makes NaN of them. This sum does not.
+__device__ __noinline__ Value over_present_offsets(const int* sources, i64 rows, int offsets, const Value* features,
+                                                   int channels, const Value* weights, i64 width, Sum sum) {
+  for (int k = 0; k < offsets && !isnan(sum); ++k) {
+    const i64 source = sources[k * rows];
+    for (int channel = 0; source >= 0 && channel < channels && !isnan(sum); ++channel) {
+      sum += widen(features[source * channels + channel]) * widen(weights[(i64(k) * channels + channel) * width]);
     }
   }
-#pragma unroll
-  for (int part = 0; part < 4; ++part) {
-    const i64 row = own_row - lane_number() + part * 8 + line;
-    if (row >= layer.rows) break;
-    Half* target = out + order[row] * layer.width;
-#pragma unroll
-    for (int own = 0; own < COLUMNS / 4; ++own) {
-      const i64 column = first_column + own / 2 * 8 + quarter * 2 + own % 2;
-      const float sum = sums[part / 2][own / 2][part % 2 * 2 + own % 2];
-      if (column < layer.width) target[column] = to_half(bias ? sum + to_float(bias[column]) : sum);
+  return narrow<Value>(sum);
+}
+
+__global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
+  extern __shared__ Stage stages[];
+  __shared__ int rows[ROWS];
+  __shared__ u64 warp_masks[THREADS / WARP];
+  const int offsets = layer.offsets, channels = layer.channels, width = layer.width;
+  const int across = (width + COLUMNS - 1) / COLUMNS, first_column = blockIdx.x % across * COLUMNS;
+  u64 mask = 0;
+  for (int line = threadIdx.x; line < ROWS; line += THREADS) {
+    const i64 place = i64(blockIdx.x / across) * ROWS + line;
+    const int row = rows[line] = place < layer.rows ? layer.order[place] : -1;
+    if (row >= 0) mask |= layer.masks[row];
+  }
+  for (int step = 1; step < WARP; step *= 2) mask |= __shfl_xor_sync(ALL_LANES, mask, step);
+  if (lane_number() == 0) warp_masks[threadIdx.x / WARP] = mask;
+  __syncthreads();
+  for (const u64 other : warp_masks) mask |= other;
+  const int taken = __popcll(mask) * (offsets / 64) + __popcll(mask & ((1ull << offsets % 64) - 1));
+
+  Gather<Left> sources, next_sources;  // read an offset ahead, so that no copy waits for them
+  int k = 0, next_k = -1, first_channel = 0;
+  const auto look_ahead = [&] {
+    next_k = next_offset(mask, next_k + 1);
+    const int* column = layer.table + next_k * layer.rows;
+    next_sources.choose([&](int line) { return next_k < offsets && rows[line] >= 0 ? column[rows[line]] : -1; });
+  };
+  look_ahead();
+  const Tile tile = multiply_stages(stages, taken * ((channels + DEPTH - 1) / DEPTH), [&](Stage& stage) {
+    if (first_channel == 0) sources = next_sources, k = next_k, look_ahead();
+    Gather<Right> steps;
+    steps.choose([&](int line) { return first_channel + line < channels ? k * channels + first_channel + line : -1; });
+    sources.begin(stage.left, layer.features, channels, first_channel);
+    steps.begin(stage.right, layer.weights, width, first_column);
+    first_channel = first_channel + DEPTH < channels ? first_channel + DEPTH : 0;
+  });
+
+  // The sums go through shared memory, to be stored in whole pieces.
+  using Result = Panel<ROWS, COLUMNS>;
+  Result& result = *(Result*)stages;
+  const auto bias = [&](int column) { return layer.bias && column < width ? widen(layer.bias[column]) : Sum(0); };
+  __syncthreads();
+  bool has_nan = false;
+  tile.for_each([&](int line, int place, Sum sum) {
+    has_nan |= isnan(sum);
+    result.value(line, place) = narrow<Value>(sum + bias(first_column + place));
+  });
+  if (__syncthreads_or(has_nan)) {
+    for (int item = threadIdx.x; item < ROWS * COLUMNS; item += THREADS) {
+      const int row = rows[item / COLUMNS], column = first_column + item % COLUMNS;
+      Value& value = result.value(item / COLUMNS, item % COLUMNS);
+      if (row < 0 || column >= width || !isnan(widen(value))) continue;
+      value = over_present_offsets(layer.table + row, layer.rows, offsets, (const Value*)layer.features, channels,
+                                   (const Value*)layer.weights + column, width, bias(column));
     }
+    __syncthreads();
+  }
+  for (int item = threadIdx.x; item < Result::SIZE; item += THREADS) {
+    const int line = item / Result::PIECES, place = item % Result::PIECES, piece = first_column / PIECE + place;
+    if (rows[line] < 0 || piece >= width / PIECE) continue;
+    *(uint4*)&layer.out[i64(rows[line]) * (width / PIECE) + piece] = *(const uint4*)&result.piece(line, place);
   }
 }

@@ -1,107 +1,175 @@
-// A block's tile of a matrix product. The threads stage DEPTH steps of both operands in shared memory, and
-// then `multiply`. FmaTile does that with multiply-adds, and MmaTile, for float16, with tensor cores.
+// A block's tile of a matrix product, ROWS by COLUMNS, for numbers of the kind `Value`.
+//
+// The threads gather DEPTH steps of both operands into a stage of shared memory, while they multiply an
+// earlier one of the STAGES. They, or for tensor cores their warps, form a grid of DOWN by ACROSS.
+// The right operand has a line for each step. So has the left if LEFT_BY_STEP, and otherwise one for each row.
 
-typedef unsigned short Half;  // its bits; cuda_fp16.h needs headers that a user may lack
+using Value = VALUE;
+using Sum = SumOf<Value>;
+constexpr int PIECE = Piece<Value>::SIZE;
 
-__device__ inline Half to_half(float value) {
-  Half result;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result) : "f"(value));
-  return result;
-}
-__device__ inline float to_float(Half value) {
-  float result;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(value));
-  return result;
-}
+// For tensor cores a line's pieces are shuffled, so that those of eight lines lie in different banks.
+template <int LINES, int LENGTH>
+struct Panel {
+  static constexpr int PIECES = LENGTH / PIECE, SPAN = PIECES < 8 ? PIECES : 8, SIZE = LINES * PIECES;
+  Piece<Value> pieces[SIZE];
 
-// A warp adds a (16 x 16) times a (16 x 8) matrix to its sums. Lane 4 g + t has pairs of halves: of `upper`
-// for row g, of `lower` for row g + 8, and of `right` for column g, all at the same four steps of the sum,
-// which differ with t. Its sums are columns 2 t and 2 t + 1 of row g, and then of row g + 8.
-__device__ inline void warp_multiply(uint2 upper, uint2 lower, uint2 right, float (&sums)[4]) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(right.x), "r"(right.y));
-#else
-  const u32 operands[2][3] = {{upper.x, lower.x, right.x}, {upper.y, lower.y, right.y}};
-#pragma unroll
-  for (const auto& part : operands) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(part[0]), "r"(part[1]), "r"(part[2]));
+  __device__ Piece<Value>& piece(int line, int place) {
+    return pieces[line * PIECES + (TENSOR_CORES ? place ^ (line / (8 / SPAN) % SPAN) : place)];
   }
-#endif
-}
+  __device__ Value& value(int line, int place) { return piece(line, place / PIECE).values[place % PIECE]; }
+};
 
-template <class Real, int TILE_ROWS, int TILE_COLUMNS>
-struct FmaTile {
-  using Value = Real;
-  using Sum = Real;
-  static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = 16;
-  static constexpr int ACROSS = COLUMNS / 4, OWN_ROWS = ROWS * ACROSS / THREADS;  // a thread has four columns
+// A thread's share of the copying of some rows of an array to the lines of a panel.
+template <class Target>
+struct Gather {
+  static constexpr int COPIES = (Target::SIZE + THREADS - 1) / THREADS;
+  int rows[COPIES];  // -1 gives zeros
 
-  struct __align__(16) Stage {
-    Real lefts[DEPTH][ROWS + 4], rights[DEPTH][COLUMNS];  // padded against bank conflicts
-    __device__ Real& left(int step, int row) { return lefts[step][row]; }
-    __device__ Real& right(int step, int column) { return rights[step][column]; }
-  };
-  Real sums[OWN_ROWS][4] = {};
+  __device__ static int line(int copy) { return (threadIdx.x + copy * THREADS) / Target::PIECES; }
+  __device__ static bool copies() { return Target::SIZE >= THREADS || threadIdx.x < Target::SIZE; }
 
-  __device__ void multiply(const Stage& stage) {
+  template <class RowOf>
+  __device__ void choose(RowOf row_of) {
 #pragma unroll
-    for (int step = 0; step < DEPTH; ++step) {
-      for_each([&](int row, int column, Real& sum) {
-        sum += stage.lefts[step][row] * stage.rights[step][column];
-      });
-    }
+    for (int copy = 0; copy < COPIES; ++copy) rows[copy] = copies() ? row_of(line(copy)) : -1;
   }
 
-  template <class Visit>
-  __device__ void for_each(Visit visit) {
+  __device__ void begin(Target& panel, const Piece<Value>* array, int columns, int first_column) const {
+    const int place = threadIdx.x % Target::PIECES, piece = first_column / PIECE + place, pieces = columns / PIECE;
 #pragma unroll
-    for (int own = 0; own < OWN_ROWS * 4; ++own) {
-      visit(threadIdx.x / ACROSS * OWN_ROWS + own / 4, threadIdx.x % ACROSS * 4 + own % 4,
-            sums[own / 4][own % 4]);
+    for (int copy = 0; copy < COPIES && copies(); ++copy) {
+      const bool present = rows[copy] >= 0 && piece < pieces;
+      begin_copy(panel.piece(line(copy), place), array + (present ? i64(rows[copy]) * pieces + piece : 0), present);
     }
   }
 };
 
-template <int TILE_ROWS, int TILE_COLUMNS>
-struct MmaTile {
-  using Value = Half;
-  using Sum = float;
-  static constexpr int ROWS = TILE_ROWS, COLUMNS = TILE_COLUMNS, DEPTH = 16;
-  static constexpr int DOWN = ROWS / 16,
-                       PIECES = COLUMNS / 8 * DOWN / (THREADS / WARP);  // of 16 x 8, to a warp
+using Left = Panel<LEFT_BY_STEP ? DEPTH : ROWS, LEFT_BY_STEP ? ROWS : DEPTH>;
+using Right = Panel<DEPTH, COLUMNS>;
 
-  struct __align__(8) Stage {
-    Half lefts[ROWS][DEPTH + 4], rights[COLUMNS][DEPTH + 4];
-    __device__ Half& left(int step, int row) { return lefts[row][step]; }
-    __device__ Half& right(int step, int column) { return rights[column][step]; }
-  };
-  float sums[PIECES][4] = {};
+struct Stage {
+  Left left;
+  Right right;
+};
 
-  __device__ static int first_row() { return threadIdx.x / WARP % DOWN * 16; }
-  __device__ static int first_column() { return threadIdx.x / WARP / DOWN * PIECES * 8; }
-  __device__ static uint2 fragment(const Half (*lines)[DEPTH + 4], int first) {
-    const Half* own = lines[first + lane_number() / 4] + lane_number() % 4 * 4;
-    return {own[0] | u32(own[1]) << 16, own[2] | u32(own[3]) << 16};
+#if TENSOR_CORES
+struct Tile {
+  static constexpr int OWN_ROWS = ROWS / DOWN, OWN_COLUMNS = COLUMNS / ACROSS;
+  float sums[OWN_ROWS / 16][OWN_COLUMNS / 8][4] = {};
+
+  __device__ static int first_row() { return threadIdx.x / WARP / ACROSS * OWN_ROWS; }
+  __device__ static int first_column() { return threadIdx.x / WARP % ACROSS * OWN_COLUMNS; }
+
+  __device__ static Fragments rounded(Fragments found) {
+    if constexpr (sizeof(Value) == 4) {
+#pragma unroll
+      for (u32& word : found.words) word = round_to_tensor_float(word);
+    }
+    return found;
   }
 
-  __device__ void multiply(const Stage& stage) {
-    const uint2 upper = fragment(stage.lefts, first_row()), lower = fragment(stage.lefts, first_row() + 8);
+  // Sixteen places of two pieces' worth of lines: the near lines' two halves, and then the far ones'.
+  template <class ByStep>
+  __device__ static Fragments across_lines(ByStep& panel, int step, int place) {
+    const int lane = lane_number();
+    if constexpr (sizeof(Value) == 2) {
+      return load_matrices<true>(&panel.piece(step + lane % 8 + lane / 16 * 8, place / 8 + lane / 8 % 2));
+    } else {
+      Fragments found;
 #pragma unroll
-    for (int piece = 0; piece < PIECES; ++piece) {
-      warp_multiply(upper, lower, fragment(stage.rights, first_column() + piece * 8), sums[piece]);
+      for (int part = 0; part < 4; ++part) {
+        found.words[part] = bits_of(widen(panel.value(step + lane % 4 + part / 2 * 4, place + lane / 4 + part % 2 * 8)));
+      }
+      return found;
+    }
+  }
+
+  __device__ void multiply(Stage& stage) {
+#pragma unroll
+    for (int step = 0; step < DEPTH; step += 2 * PIECE) {
+      Fragments lefts[OWN_ROWS / 16];
+#pragma unroll
+      for (int down = 0; down < OWN_ROWS / 16; ++down) {
+        const int row = first_row() + down * 16;
+        lefts[down] = rounded(LEFT_BY_STEP ? across_lines(stage.left, step, row)
+            : load_matrices<false>(&stage.left.piece(row + lane_number() % 16, step / PIECE + lane_number() / 16)));
+      }
+#pragma unroll
+      for (int across = 0; across < OWN_COLUMNS / 16; ++across) {
+        const Fragments right = rounded(across_lines(stage.right, step, first_column() + across * 16));
+#pragma unroll
+        for (int part = 0; part < OWN_ROWS / 8; ++part) {
+          const int down = part / 2, half = part % 2;
+          warp_multiply(Value(), lefts[down], right.words[half], right.words[half + 2], sums[down][2 * across + half]);
+        }
+      }
     }
   }
 
   template <class Visit>
-  __device__ void for_each(Visit visit) {
+  __device__ void for_each(Visit visit) const {
     const int row = first_row() + lane_number() / 4, column = first_column() + lane_number() % 4 * 2;
 #pragma unroll
-    for (int own = 0; own < PIECES * 4; ++own) {
-      visit(row + own % 4 / 2 * 8, column + own / 4 * 8 + own % 2, sums[own / 4][own % 4]);
+    for (int own = 0; own < OWN_ROWS * OWN_COLUMNS / WARP; ++own) {
+      const int down = own / 4 % (OWN_ROWS / 16), across = own / 4 / (OWN_ROWS / 16), part = own % 4;
+      visit(row + down * 16 + part / 2 * 8, column + across * 8 + part % 2, sums[down][across][part]);
     }
   }
 };
+#else
+// A thread has squares of one piece by one piece, so that every load from the stage is a whole piece.
+struct Tile {
+  static constexpr int SQUARES_DOWN = ROWS / DOWN / PIECE, SQUARES_ACROSS = COLUMNS / ACROSS / PIECE;
+  Sum sums[SQUARES_DOWN * PIECE][SQUARES_ACROSS * PIECE] = {};
+
+  __device__ static int row(int own) { return (threadIdx.x / ACROSS + own / PIECE * DOWN) * PIECE + own % PIECE; }
+  __device__ static int column(int own) { return (threadIdx.x % ACROSS + own / PIECE * ACROSS) * PIECE + own % PIECE; }
+
+  __device__ void multiply(Stage& stage) {
+#pragma unroll
+    for (int first = 0; first < DEPTH; first += PIECE) {
+      Piece<Value> lefts[SQUARES_DOWN * PIECE];
+#pragma unroll
+      for (int own = 0; own < SQUARES_DOWN * PIECE; ++own) {
+        lefts[own] = LEFT_BY_STEP ? stage.left.piece(first + own % PIECE, row(own) / PIECE)
+                                  : stage.left.piece(row(own), first / PIECE);
+      }
+#pragma unroll
+      for (int part = 0; part < PIECE * SQUARES_ACROSS; ++part) {
+        const int step = part / SQUARES_ACROSS, across = part % SQUARES_ACROSS * PIECE;
+        const Piece<Value> right = stage.right.piece(first + step, column(across) / PIECE);
+#pragma unroll
+        for (int item = 0; item < SQUARES_DOWN * PIECE * PIECE; ++item) {
+          const int own = item / PIECE, place = item % PIECE;
+          const Value left = LEFT_BY_STEP ? lefts[own / PIECE * PIECE + step].values[own % PIECE] : lefts[own].values[step];
+          sums[own][across + place] += left * right.values[place];
+        }
+      }
+    }
+  }
+
+  template <class Visit>
+  __device__ void for_each(Visit visit) const {
+    constexpr int WIDTH = SQUARES_ACROSS * PIECE;
+#pragma unroll
+    for (int own = 0; own < SQUARES_DOWN * PIECE * WIDTH; ++own) {
+      visit(row(own / WIDTH), column(own % WIDTH), sums[own / WIDTH][own % WIDTH]);
+    }
+  }
+};
+#endif
+
+// The sum of the products of `count` stages, each of which a call of `fetch` begins to fill.
+template <class Fetch>
+__device__ Tile multiply_stages(Stage* stages, int count, Fetch fetch) {
+  Tile tile;
+  for (int turn = 1 - STAGES; turn < count; ++turn) {
+    if (turn >= 0) await_copies<STAGES - 2>();
+    __syncthreads();
+    if (turn + STAGES - 1 < count) fetch(stages[(turn + STAGES - 1) % STAGES]);
+    close_copies();
+    if (turn >= 0) tile.multiply(stages[turn % STAGES]);
+  }
+  return tile;
+}

@@ -23,9 +23,17 @@ from .search.neighbors import (
     radius_search,
     sorted_radius_search,
 )
-from .search.sampling import farthest_point_sample
+from .search.sampling import farthest_point_sample, prepare_sampling
 from .search.tree import arrange_queries, build_tree, split_queries
-from .sparse.convolution import multiplied_dtype, plan_sparse_conv, sparse_conv, sparse_conv_weight_grad
+from .sparse.convolution import (
+    multiplied_dtype,
+    multiplies,
+    plan_sparse_conv,
+    plan_weight_grad,
+    sparse_conv,
+    sparse_conv_bias_grad,
+    sparse_conv_weight_grad,
+)
 from .sparse.interpolation import interpolate, lower_corners, sparse_trilinear_weights, trilinear_weights
 from .sparse.kernel_maps import create_sites, index_sites, invert_table, kernel_map_table
 from .sparse.pooling import max_pool_backward

@@ -12,6 +12,7 @@ from .. import _types
 from .._types import Array, HostArray
 
 BLOCK = 256  # threads per block, unless a kernel asks for another number
+PLAIN_SHARED = 40 * 1024  # bytes of dynamic shared memory; with the static, over 48 KB must be asked for
 OPTIONS = ("--std=c++17",)
 SOURCES: list["Source"] = []
 
@@ -29,10 +30,19 @@ def _read(name: str) -> str:
 
 
 class Source:
-    """A ``.cu`` file, its headers, and the integers that Python gives it. It compiles on first use."""
+    """A ``.cu`` file, its headers, and the integers and macros that Python gives it. It compiles on first use,
+    for a compute capability from ``oldest_gpu`` up."""
 
-    def __init__(self, name: str, *headers: str, **constants: int) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        *headers: str,
+        macros: dict[str, Any] | None = None,
+        oldest_gpu: int = 0,
+        **constants: int,
+    ) -> None:
+        self.name, self.oldest_gpu = name, oldest_gpu
+        self._macros = "".join(f"#define {macro} {text}\n" for macro, text in (macros or {}).items())
         self._files = ("common.cuh", *headers, name)
         self.expressions: list[str] = []
         self._constants = _SHARED_CONSTANTS | constants
@@ -43,16 +53,16 @@ class Source:
         constants = "".join(
             f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in self._constants.items()
         )
-        return constants + "".join(map(_read, self._files))
+        return self._macros + constants + "".join(map(_read, self._files))
 
     @functools.cached_property
     def module(self) -> Any:
         return cupy.RawModule(code=self.code(), options=OPTIONS, name_expressions=self.expressions)
 
-    def kernel(self, name: str, *, block: int = BLOCK) -> "Kernel":
-        """A kernel that is not a template."""
+    def kernel(self, name: str, *, block: int = BLOCK, shared: int = 0) -> "Kernel":
+        """A kernel that is not a template, with so many bytes of dynamic shared memory."""
         self.expressions.append(name)
-        return Kernel(self, name, block)
+        return Kernel(self, name, block, shared)
 
     def template(self, name: str, instances: Iterable[Any], *, block: int = BLOCK) -> dict[Any, "Kernel"]:
         """A kernel for each instance: a dtype, a C++ argument, or a tuple of them."""
@@ -98,10 +108,11 @@ class Kernel:
     is an ``i64``, and a structured NumPy array of one element is a struct.
     """
 
-    def __init__(self, source: Source, expression: str, block: int) -> None:
+    def __init__(self, source: Source, expression: str, block: int, shared: int) -> None:
         self._source = source
         self._expression = expression
-        self._block = block
+        self._block, self._shared = block, shared
+        self._prepared_gpus: set[int] = set()
 
     @functools.cached_property
     def _function(self) -> Any:
@@ -110,8 +121,11 @@ class Kernel:
     def __call__(self, threads: int, *arguments: Any) -> None:
         if threads == 0:  # CuPy would run one block
             return
+        if self._shared > PLAIN_SHARED and (gpu := cupy.cuda.Device().id) not in self._prepared_gpus:
+            self._function.max_dynamic_shared_size_bytes = self._shared
+            self._prepared_gpus.add(gpu)
         cast = tuple([item if type(item) is int or item is None else self._cast(item) for item in arguments])
-        self._function((-(-threads // self._block),), (self._block,), cast)
+        self._function((-(-threads // self._block),), (self._block,), cast, shared_mem=self._shared)
 
     def _cast(self, argument: Any) -> Any:
         if isinstance(argument, np.integer):

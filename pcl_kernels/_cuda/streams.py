@@ -6,8 +6,14 @@ import cupy
 
 
 def mark_ready() -> Any:
-    return cupy.cuda.get_current_stream().record()
+    stream = cupy.cuda.get_current_stream()
+    if stream.is_capturing():
+        raise RuntimeError("make the same call once before capturing it in a CUDA graph, to prepare its map")
+    return stream.record()
 
 
 def wait_until_ready(mark: Any) -> None:
-    cupy.cuda.get_current_stream().wait_event(mark)
+    """A graph cannot wait for work outside it. Its capture starts after that work, as PyTorch's ensures."""
+    stream = cupy.cuda.get_current_stream()
+    if not stream.is_capturing():
+        stream.wait_event(mark)

@@ -11,6 +11,7 @@ _entered_device_ids = [0]
 class Device:
     """Any id is valid, so that a test can check that launches enter the device of their arrays."""
 
+    compute_capability = "75"
     mem_info = (1 << 30, 2 << 30)  # free and total bytes
     attributes = MappingProxyType({"MultiProcessorCount": 2})  # few, to keep grids sized by it small
 
@@ -42,6 +43,9 @@ class Device:
 
 class Stream:
     ptds = contextlib.nullcontext()  # launches run at once, so no stream differs from another
+
+    def is_capturing(self):
+        return False
 
     def record(self):
         return object()

@@ -31,6 +31,10 @@ INLINE_PTX = re.compile(
 )
 MMA_TEXT = "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
 INLINE_MMA = re.compile(rf'\basm\s*\(\s*"{re.escape(MMA_TEXT)}"(?P<operands>[^;]*)\)')
+INLINE_LOAD_MATRICES = re.compile(
+    r'\basm volatile\s*\("ldmatrix\.sync\.aligned\.m8n8\.x4(?P<trans>\.trans)?\.shared\.b16 '
+    r'\{%0,%1,%2,%3\}, \[%4\];"(?P<operands>[^;]*)\)'
+)
 ANY_ASM = re.compile(r"\b(?:asm|__asm|__asm__)\b(?: +(?:volatile|__volatile__))?")
 DYNAMIC_SHARED = re.compile(
     rf"""\bextern \s+ __shared__ \s+ (?:__align__ \s* {PARENTHESISED})?
@@ -48,6 +52,7 @@ def translate(code, name_expressions):
     names = dict.fromkeys([*C_KERNEL.findall(code), *name_expressions])
     code = _rewrite(INLINE_PTX, _emulate_ptx, code)
     code = _rewrite(INLINE_MMA, _emulate_mma, code)
+    code = _rewrite(INLINE_LOAD_MATRICES, _emulate_load_matrices, code)
     code = ANY_ASM.sub("CUDASIM_UNSUPPORTED_ASM", code)
     code = _rewrite(DYNAMIC_SHARED, _point_at_dynamic_shared, code)
     code = _rewrite(BOUNDED_KERNEL, _check_launch_bounds, code)
@@ -82,6 +87,11 @@ def _emulate_mma(match):
     if constraints != ("+f",) * 4 + ("r",) * 3:
         return match[0]
     return f"cudasim::ptx::mma_m16n8k8({', '.join(expressions)})"
+
+
+def _emulate_load_matrices(match):
+    operands = re.findall(rf'"=?r"\s*({PARENTHESISED})', match["operands"])
+    return f"cudasim::ptx::load_matrices({', '.join(operands)}, {int(bool(match['trans']))})"
 
 
 def _point_at_dynamic_shared(match):

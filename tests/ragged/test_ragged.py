@@ -126,3 +126,7 @@ def test_a_bare_list_is_an_empty_cloud():
 def test_bad_arguments_are_named(backend, function, arguments, options, error, message):
     with pytest.raises(error, match=message):
         backend.run(function, *arguments, **options)
+
+
+def test_a_fill_of_minus_zero_keeps_its_sign(backend):
+    assert np.signbit(backend.run(pk.gather, np.ones(2), np.array([-1]), fill=-0.0)).all()

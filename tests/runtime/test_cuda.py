@@ -25,24 +25,26 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
     from cupy.cuda.compiler import _NVRTCProgram
 
     with simulated_cupy() as cuda:
-        (source,) = [source for source in cuda.launch.SOURCES if source.name == name]
+        sources = [
+            item for item in cuda.launch.SOURCES if item.name == name and item.oldest_gpu <= architecture
+        ]
         options = assemble_cupy_compiler_options((*cuda.launch.OPTIONS, "--ptxas-options=-v"))
-    declared = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", source.code()))
-    assert declared == {expression.partition("<")[0] for expression in source.expressions}
-
     options += (
         "-ftz=true",
         f"-arch=sm_{architecture}",
         "--device-as-default-execution-space",
     )  # as RawModule
-    log = io.StringIO()
-    _NVRTCProgram(source.code(), name, name_expressions=source.expressions, method="cubin").compile(
-        options, log
-    )
-    spills = re.findall(r"(\d+) bytes spill stores", log.getvalue())
-    assert len(spills) >= len(source.expressions)
-    assert set(spills) == {"0"}
-    assert "warning" not in log.getvalue()
+    assert sources
+    for source in sources:
+        declared = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", source.code()))
+        assert declared == {expression.partition("<")[0] for expression in source.expressions}
+        log = io.StringIO()
+        program = _NVRTCProgram(source.code(), name, name_expressions=source.expressions, method="cubin")
+        program.compile(options, log)
+        spills = re.findall(r"(\d+) bytes spill stores", log.getvalue())
+        assert len(spills) >= len(source.expressions)
+        assert set(spills) == {"0"}
+        assert "warning" not in log.getvalue()
 
 
 @pytest.mark.parametrize(

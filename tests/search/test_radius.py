@@ -147,3 +147,14 @@ def test_to_scipy_refuses_a_list_that_is_not_whole(indices, row_splits, named):
     pytest.importorskip("scipy")
     with pytest.raises(ValueError, match=f"^{named} must"):
         pk.NeighborList(np.array(indices), np.array(row_splits), np.zeros(2)).to_scipy(3)
+
+
+@pytest.mark.parametrize("largest", [33, 200, 256, 257])
+def test_clumps_within_clumps_are_in_the_cpus_order(backend, rng, largest):
+    scales = np.repeat([1, 1e-7, 1e-14, 0], [40, largest - 33, 33, 35])[:, None]
+    points = np.concatenate(
+        [rng.random((len(scales), 3)) * scales + (scales == 0), rng.random((99, 3)) * 1e-7 + 0.3]
+    )
+    options = {"queries": points[:1], "radius": 9}
+    points = rng.permutation(points)
+    assert_same(backend.run(pk.radius_search, points, **options), pk.radius_search(points, **options))

@@ -191,12 +191,8 @@ def test_millions_of_rows_with_offsets_past_two_billion_elements(request, tmp_pa
     found = pk.KernelMap.from_pairs([last], [last * 0], shape[0], 1)
     assert backend.get(pk.sparse_conv(features, ones, found)) == 128
     assert (backend.get(pk.interpolate(features, last[None], ones[0, :1])) == 2).all()
-    kernels = pk._dispatch.backend_for(
-        features=features
-    ).kernels  # the features' own gradient would take 8 GiB
-    assert (
-        backend.get(kernels.sparse_conv_weight_grad(features, ones[0, :1], last[None].astype(np.int32))) == 2
-    ).all()
+    gradients = pk.sparse_conv_backward(ones[0, :1], features, ones, found, needs=(False, True, False))
+    assert (backend.get(gradients.weights) == 2).all()
 
 
 def test_a_map_on_another_device_is_refused(simulator):
@@ -243,3 +239,78 @@ def test_gradients_that_are_not_needed_are_none(backend, rng, needs):
     )
     for needed, found, expected in zip(needs, some, whole, strict=True):
         np.testing.assert_array_equal(found, expected if needed else None)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("weight", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_reaches_only_the_rows_that_have_its_offset(backend, dtype, weight):
+    found, weights = _map(backend, np.array([[0], [1], [2], [9]])), np.ones((3, 1, 2), dtype)
+    weights[0, 0, 0] = weight
+    out = backend.run(pk.sparse_conv, np.ones((4, 1), dtype), weights, found, bias=np.array([5, 0], dtype))
+    assert_same(out, np.array([[7, 2], [weight, 3], [weight, 2], [6, 1]], dtype))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize(("channels", "width", "kernel_size"), [(64, 64, 2), (136, 248, 1), (8, 8, 12)])
+def test_wide_layers_and_large_kernels(backend, rng, dtype, channels, width, kernel_size):
+    coords = clouds.sites(rng, 40 if backend.name == "simulator" else 700, 2)
+    shapes = (len(coords), width), (len(coords), channels), (kernel_size**2, channels, width)
+    arrays = [rng.normal(size=shape).astype(dtype) for shape in shapes]
+    found, here = _map(backend, coords, kernel_size=kernel_size), pk.kernel_map(coords, kernel_size)
+    wide = [array.astype(float) for array in arrays]
+    actual = (
+        backend.run(pk.sparse_conv, *arrays[1:], found),
+        *backend.run(pk.sparse_conv_backward, *arrays, found),
+    )
+    expected = pk.sparse_conv(*wide[1:], here), *pk.sparse_conv_backward(*wide, here)
+    for pair in zip(actual, expected, strict=True):
+        assert_close(*pair, TOLERANCES[dtype])
+
+
+def test_a_map_moves_between_devices(backend, rng):
+    coords, features, weights = clouds.sites(rng, 50), rng.integers(9, size=(50, 2)), np.ones((27, 2, 3))
+    here = pk.kernel_map(coords, stride=2, outputs="reached")
+    there, expected = (
+        here.to("cpu" if backend.name == "cpu" else "cuda"),
+        pk.sparse_conv(features, weights, here),
+    )
+    assert_same(backend.run(pk.sparse_conv, features, weights, there), expected)
+    assert_same(backend.get(there.transposed().out_coords), coords.astype(np.int32))
+    assert_same(pk.sparse_conv(features, weights, there.to("cpu")), expected)
+    with pytest.raises(ValueError, match="device must be"):
+        here.to("gpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["bfloat16", "tf32"])
+@pytest.mark.parametrize(("channels", "width"), [(5, 16), (32, 32), (64, 72), (256, 128)])
+def test_tensor_cores_are_exact_on_numbers_that_they_can_hold(gpu, rng, kind, channels, width):
+    torch = pytest.importorskip("torch")
+    here, dtype = (
+        pk.kernel_map(clouds.sites(rng, 3000)),
+        torch.bfloat16 if kind == "bfloat16" else torch.float32,
+    )
+    shapes = (3000, width), (3000, channels), (27, channels, width), (width,)
+    grad, features, weights, bias = (torch.tensor(rng.integers(-9, 10, shape)).float() for shape in shapes)
+    expected = (
+        pk.sparse_conv(features, weights, here, bias=bias),
+        *pk.sparse_conv_backward(grad, features, weights, here),
+    )
+    layer = features.to("cuda", dtype), weights.cuda(), here.to("cuda")
+    actual = (
+        pk.sparse_conv(*layer, bias=bias.cuda(), tf32=True),
+        *pk.sparse_conv_backward(grad.to("cuda", dtype), *layer, tf32=True),
+    )
+    for found, wanted in zip(actual, expected, strict=True):
+        torch.testing.assert_close(found.cpu(), wanted.to(dtype), rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_tf32_is_used_only_when_asked_for(gpu):
+    layer = (
+        np.float32([[1 + 2**-20]]),
+        np.ones((1, 1, 1), np.float32),
+        _map(gpu, np.zeros((1, 1), int), kernel_size=1),
+    )
+    assert gpu.run(pk.sparse_conv, *layer) == 1 + 2**-20
+    assert gpu.run(pk.sparse_conv, *layer, tf32=True) == 1

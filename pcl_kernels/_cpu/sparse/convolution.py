@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._types import Array
+from ..._types import SUM, Array
+from ..ragged.reduce import segment_reduce
 from ..runtime.compiler import Compiled, helper
 from ..runtime.parallel import SLICE_WORK, kernel, thread_count
 from ..runtime.pointers import move_bytes, pointer_into, prefetch, row_of
@@ -19,11 +20,15 @@ BLOCK_BYTES = 2**18  # a block of output rows stays in the second-level cache wh
 MIN_BLOCK, MAX_BLOCK = 96, 1024  # rows
 CHUNK = 64  # pairs that the weights' gradient packs at a time
 PART_ROWS, MAX_PARTS, MAX_PARTS_BYTES = 8192, 16, 2**25  # how that gradient's sum is shared out
+BIAS_ROWS = 4096  # the bias's gradient is summed in parts of this many rows, which threads can share
 _FLOPS_PER_NANOSECOND = 60
 
 
 def plan_sparse_conv(table: Array) -> Any:
     return None
+
+
+plan_weight_grad = plan_sparse_conv
 
 
 @helper
@@ -88,7 +93,9 @@ def _convolver(lanes: int) -> Compiled:
     return kernel(convolve_rows)
 
 
-def sparse_conv(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
+def sparse_conv(
+    features: Array, weights: Array, bias: Array | None, table: Array, plan: Any, kind: str
+) -> Array:
     (offsets, channels, width), count = weights.shape, table.shape[1]
     lanes = PANEL_BYTES // features.itemsize
     padded = np.zeros((offsets, channels, -(-width // lanes) * lanes), features.dtype)
@@ -176,7 +183,7 @@ def _correlator(lanes: int) -> Compiled:
     return kernel(correlate_parts)
 
 
-def sparse_conv_weight_grad(features: Array, grad: Array, table: Array) -> Array:
+def sparse_conv_weight_grad(features: Array, grad: Array, table: Array, plan: Any, kind: str) -> Array:
     channels, width = features.shape[1], grad.shape[1]
     lanes = PANEL_BYTES // features.itemsize
     shape = len(table), -(-channels // TILE_ROWS) * TILE_ROWS, -(-width // lanes) * lanes
@@ -199,6 +206,16 @@ def sparse_conv_weight_grad(features: Array, grad: Array, table: Array) -> Array
         )
     with np.errstate(all="ignore"):
         return parts[:, :, :channels, :width].sum(axis=0)
+
+
+def sparse_conv_bias_grad(grad: Array, kind: str) -> Array:
+    parts = np.append(np.arange(0, len(grad), BIAS_ROWS), len(grad))
+    with np.errstate(all="ignore"):
+        return segment_reduce(grad, None, parts, SUM).sum(axis=0)
+
+
+def multiplies(kind: str) -> bool:
+    return False
 
 
 def multiplied_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

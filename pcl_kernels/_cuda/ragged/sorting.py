@@ -37,17 +37,22 @@ def running_total(counts: Array) -> Array:
     return offsets
 
 
-def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
-    count = len(groups)
+def sort_rows(keys: Array, limit: int) -> tuple[Array, Array]:
+    """The int32 keys in stable order, and their rows. Those above ``limit``, or negative, count as it."""
+    count, order = len(keys), None
     tiles, tile_size = _cut(count, DIGITS * SORT_ITEMS, MAX_SORT_TILES)
     tile_counts = cupy.empty(tiles * DIGITS, np.uint32)
-    keys, order = groups, None
-    for shift in range(0, num_groups.bit_length() or 1, DIGIT_BITS):
+    for shift in range(0, limit.bit_length() or 1, DIGIT_BITS):
         sorted_keys, sorted_order = cupy.empty(count, np.int32), cupy.empty(count, np.int32)
-        digit = count, num_groups, shift, tile_size, tile_counts
+        digit = count, limit, shift, tile_size, tile_counts
         _count_digits(tiles * DIGITS, keys, *digit)
         _scatter_by_digit(tiles * DIGITS, keys, order, *digit, sorted_keys, sorted_order)
         keys, order = sorted_keys, sorted_order
+    return keys, order
+
+
+def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
+    keys, order = sort_rows(groups, num_groups)
     row_splits = cupy.empty(num_groups + 1, np.int64)
-    _find_group_starts(num_groups + 1, keys, count, num_groups, row_splits)
+    _find_group_starts(num_groups + 1, keys, len(keys), num_groups, row_splits)
     return order, row_splits

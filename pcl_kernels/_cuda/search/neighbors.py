@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._types import LEAF_SIZE, Array, HostArray, Search
 from ..launch import REALS, Kernel, Source
-from .tree import REALS_AND_METRICS, Tree, lay_out
+from .tree import REALS_AND_METRICS, Tree, find_homes, lay_out
 
 TILE = 4  # queries that a warp compares with each point
 # A tree's launches cost as much as this many pairs, as long as no warp has a large cloud to go through.
@@ -40,7 +40,7 @@ def _results(tree: Tree, shape: int | tuple[int, int]) -> tuple[Array, Array]:
 
 def knn(tree: Tree, queries: Tree, search: Search, k: int, count: int) -> tuple[Array, Array]:
     results = _results(tree, (count, k))
-    _run(_knn, tree, queries, search, k, None, *results)
+    _run(_knn, tree, queries, search, *find_homes(tree, queries), k, None, *results)
     return results
 
 
@@ -48,7 +48,7 @@ def sorted_radius_search(
     tree: Tree, queries: Tree, search: Search, row_splits: Array, total: int
 ) -> tuple[Array, Array]:
     results = _results(tree, total)
-    _run(_knn, tree, queries, search, 0, row_splits, *results)
+    _run(_knn, tree, queries, search, *find_homes(tree, queries), 0, row_splits, *results)
     return results
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -10,17 +10,21 @@ import numpy as np
 from ..._types import CURVE_AXES, LEAF_SIZE, Array, HostArray
 from ..launch import REALS, Source, struct
 from ..ragged.rows import gather_rows, segment_ids
-from ..ragged.sorting import group_rows
+from ..ragged.sorting import sort_rows
 
 REALS_AND_METRICS = list(itertools.product(REALS, (True, False)))
 PART_PAIRS = 2**24  # enough queries to fill a GPU many times over
 UNSORTED_QUERIES = 2**15  # sorting them only helps the cache, which for so few repays no launches
 _NO_ROW = np.zeros((), np.int32)
 
-_source = Source("search/curve.cu", "search/tree.cuh")
+SHORT_RUNS, LONG_RUNS = 1, 2  # of points that share a code; a block can sort a short one alone
+
+_source = Source("search/curve.cu", "search/tree.cuh", SHORT_RUNS=SHORT_RUNS, LONG_RUNS=LONG_RUNS)
 _measure_segments = _source.template("measure_segments", REALS)
 _encode = _source.template("encode", REALS)
 _mark_runs = _source.kernel("mark_runs")
+_sort_short_runs = _source.template("sort_short_runs", REALS)
+_find_homes = _source.template("find_homes", REALS)
 _lay_out = _source.template("lay_out", REALS)
 _bound_level = _source.template("bound_level", REALS)
 
@@ -36,6 +40,8 @@ class Tree(NamedTuple):
     device_sizes: Array | None
     sizes: HostArray
     total_rows: int
+    curve: tuple[Array, Array] | None = None  # the clouds' extents, and each row's code, in the first round
+    first_leaf: int = 0  # in a part of a tree, within the whole
 
     @property
     def struct(self) -> HostArray:
@@ -43,43 +49,43 @@ class Tree(NamedTuple):
         return struct(*self[:6], len(self.sizes), *self.coordinates.shape[:2])
 
 
-def _sort_along_curve(points: Array, splits: Array) -> tuple[Array, HostArray]:
-    """The rows in curve order, with each cloud's missing ones last, and the number of those."""
+def _sort_along_curve(points: Array, splits: Array) -> tuple[Array, HostArray, Any]:
+    """The rows in curve order, with each cloud's missing ones last; the number of those; and the `curve`."""
     count, dimensions = points.shape
-    order, missing_by_cloud = None, None
+    order, first_round = None, None
     while True:
         segments = len(splits) - 1
         extents = cupy.zeros(segments * 2 * min(dimensions, CURVE_AXES), np.uint64)
         tallies, codes = cupy.zeros(segments + 1, np.int32), cupy.empty(count, np.int64)
-        missing, has_dense_cell = tallies[:-1], tallies[-1:]
+        missing, dense_cells = tallies[:-1], tallies[-1:]
         arguments = points, count, dimensions, order, splits, segments, extents, missing
         _measure_segments[points.dtype](count, *arguments)
         _encode[points.dtype](count, *arguments, codes)
 
-        by_code = cupy.argsort(codes).astype(np.int32)
+        by_code = cupy.argsort(codes)
         if segments > 1:
-            by_segment, _ = group_rows(gather_rows(segment_ids(splits, count), by_code, _NO_ROW), segments)
-            by_code = gather_rows(by_code, by_segment, _NO_ROW)
-        new_order, run_starts = cupy.empty(count, np.int32), cupy.empty(count, np.int32)
+            owners = gather_rows(segment_ids(splits, count), by_code.astype(np.int32), _NO_ROW)
+            by_code = gather_rows(by_code, sort_rows(owners, segments)[1], np.zeros((), np.int64))
+        new_order, runs = cupy.empty(count, np.int32), cupy.empty(count, np.int32)
         _mark_runs(
-            count,
-            codes,
-            by_code,
-            count,
-            order,
-            splits,
-            segments,
-            missing,
-            new_order,
-            run_starts,
-            has_dense_cell,
+            count, codes, by_code, count, order, splits, segments, missing, new_order, runs, dense_cells
         )
-        order, found = new_order, (tallies if missing_by_cloud is None else has_dense_cell).get()
-        if missing_by_cloud is None:
-            missing_by_cloud = found[:-1]
-        if not found[-1]:
-            return order, missing_by_cloud
-        splits = cupy.concatenate([cupy.flatnonzero(run_starts), splits[-1:]])
+        order, found = new_order, (dense_cells if first_round else tallies).get()
+        first_round = first_round or (found[:-1], (extents, codes))
+        if found[-1] == SHORT_RUNS:
+            _sort_short_runs[points.dtype](count, points, count, dimensions, runs, order)
+        if found[-1] < LONG_RUNS:
+            return order, *first_round
+        splits = cupy.concatenate([cupy.flatnonzero(runs), splits[-1:]])
+
+
+def find_homes(tree: Tree, queries: Tree) -> tuple[int, Array | None]:
+    """Where the queries start in the tree, as the kernel ``knn`` takes it."""
+    if tree.curve is None or queries.curve is tree.curve:
+        return queries.first_leaf, None
+    homes = cupy.empty(queries.rows.size, np.int32)
+    _find_homes[tree.coordinates.dtype](len(homes), tree.struct, *tree.curve, queries.struct, homes)
+    return 0, homes
 
 
 def lay_out(points: Array, splits: HostArray, order: Array | None = None) -> Tree:
@@ -105,6 +111,7 @@ def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
             rows=cupy.arange(rows.size, dtype=np.int32).reshape(rows.shape),
             leaf_splits=leaf_splits - first if first else leaf_splits,
             total_rows=rows.size,
+            first_leaf=first,
         )
         yield part, rows.reshape(-1)
 
@@ -115,7 +122,9 @@ def arrange_queries(points: Array, splits: HostArray) -> Tree:
 
 
 def build_tree(points: Array, splits: HostArray) -> Tree:
-    order, missing = _sort_along_curve(points, cupy.asarray(splits)) if len(points) else (None, 0)
+    order, missing, curve = (
+        _sort_along_curve(points, cupy.asarray(splits)) if len(points) else (None, 0, None)
+    )
     tree, dimensions = lay_out(points, splits, order), points.shape[1]
     entries = [len(tree.rows)]  # at each level, and then the nodes of the top one
     while len(entries) == 1 or entries[-1] > 1:
@@ -130,5 +139,9 @@ def build_tree(points: Array, splits: HostArray) -> Tree:
         below, first_node = (*level, 2), first_node + nodes
     sizes = tree.sizes - missing
     return tree._replace(
-        boxes=boxes, lowest_rows=lowest_rows, device_sizes=cupy.asarray(sizes, np.int32), sizes=sizes
+        boxes=boxes,
+        lowest_rows=lowest_rows,
+        device_sizes=cupy.asarray(sizes, np.int32),
+        sizes=sizes,
+        curve=curve,
     )

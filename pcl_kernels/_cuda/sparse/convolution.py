@@ -1,86 +1,101 @@
-"""Sparse convolution and its weights' gradient."""
+"""Sparse convolution, and the gradients of its weights and bias."""
 
-import itertools
 from typing import Any
 
 import cupy
 import numpy as np
 
 from ..._types import Array
-from ..launch import REALS, Source, struct
+from ..launch import BLOCK, Source, struct
 from ..ragged.arrays import contiguous
+from ..ragged.sorting import DIGIT_BITS, running_total, sort_rows
+from .tiles import KINDS, PIECE_BYTES, tiling_for
 
-THREADS = 128
-BLOCK_ROWS = 64  # of float32 or float64; a block of float16 has a row for each thread
-TILE_WIDTHS = (16, 32, 64)
-HALVES_PER_LOAD = 8
-MIN_PART_ROWS, ENOUGH_BLOCKS = 512, 2048  # how the weights' gradient is shared out
+KEY_BITS = 3 * DIGIT_BITS  # one for each offset of the usual kernel
+ROWS_PER_THREAD = 4
+MIN_SHARE_ROWS, ENOUGH_BLOCKS = 128, 512  # how the weights' gradient is shared out
+FOLDED_ROWS = 64  # that one thread adds up for the bias's
 
-_source = Source("sparse/convolution.cu", "sparse/tiles.cuh", THREADS=THREADS, BLOCK_ROWS=BLOCK_ROWS)
-_find_masks = _source.kernel("find_masks")
-_convolve = _source.template("sparse_conv", itertools.product(REALS, TILE_WIDTHS), block=THREADS)
-_convolve_halves = _source.template("convolve_halves", TILE_WIDTHS, block=THREADS)
-
-_SQUARE_TILES = {
-    (size, side): f"{kind}{side}, {side}>"
-    for size, kind in ((2, "MmaTile<"), (4, "FmaTile<float, "), (8, "FmaTile<double, "))
-    for side in TILE_WIDTHS[1:]
-}
-_correlate = Source("sparse/convolution_backward.cu", "sparse/tiles.cuh", THREADS=THREADS).template(
-    "sparse_conv_weight_grad", _SQUARE_TILES.values(), block=THREADS
-)
-
-
-def plan_sparse_conv(table: Array) -> Any:
-    masks = cupy.empty(table.shape[1], np.uint64)
-    _find_masks(len(masks), table, *table.shape, masks)
-    order = cupy.argsort(masks.astype(np.uint32) if len(table) <= 32 else masks).astype(np.int32)
-    return contiguous(cupy.take(table, order, axis=1)), order
-
-
-def _as_bits(array: Array | None) -> Array | None:
-    """The kernels know float16 by its bits."""
-    return array.view(np.uint16) if array is not None and array.itemsize == 2 else array
-
-
-def _in_whole_loads(halves: Array) -> Array:
-    """Contiguous and aligned, with zeros that fill the last axis up to whole loads."""
-    *leading, channels = halves.shape
-    if channels % HALVES_PER_LOAD == 0:
-        return halves.copy() if halves.data.ptr % (2 * HALVES_PER_LOAD) else contiguous(halves)
-    padded = cupy.zeros((*leading, channels + -channels % HALVES_PER_LOAD), halves.dtype)
-    padded[..., :channels] = halves
-    return padded
-
-
-def _tile_width(size: int, widths: tuple[int, ...]) -> int:
-    return next((width for width in widths if width >= size), widths[-1])
-
-
-def sparse_conv(features: Array, weights: Array, bias: Array | None, table: Array, plan: Any) -> Array:
-    (offsets, rows), width = table.shape, weights.shape[2]
-    out, columns = cupy.empty((rows, width), features.dtype), _tile_width(width, TILE_WIDTHS)
-    if features.itemsize == 2:
-        kernel, block_rows = _convolve_halves[columns], THREADS
-        features, weights = _in_whole_loads(features), _in_whole_loads(weights.swapaxes(1, 2))
-    else:
-        kernel, block_rows, weights = _convolve[features.dtype, columns], BLOCK_ROWS, contiguous(weights)
-    blocks = -(-rows // block_rows) * -(-width // columns)
-    layer = struct(offsets, rows, features.shape[1], width)
-    kernel(blocks * THREADS, layer, features, weights, _as_bits(bias), *plan, _as_bits(out))
-    return out
-
-
-def sparse_conv_weight_grad(features: Array, grad: Array, table: Array) -> Array:
-    (offsets, rows), channels, width = table.shape, features.shape[1], grad.shape[1]
-    side = _tile_width(min(channels, width), TILE_WIDTHS[1:])
-    tiles = offsets * -(-channels // side) * -(-width // side)
-    part_rows = max(MIN_PART_ROWS, -(-rows // -(-ENOUGH_BLOCKS // tiles)))
-    parts = cupy.empty((-(-rows // part_rows), offsets, channels, width), f"f{max(features.itemsize, 4)}")
-    arguments = _as_bits(features), _as_bits(grad), table, offsets, rows, channels, width, part_rows, parts
-    _correlate[_SQUARE_TILES[features.itemsize, side]](len(parts) * tiles * THREADS, *arguments)
-    return parts.sum(axis=0).astype(features.dtype, copy=False)
+_source = Source("sparse/plans.cu", KEY_BITS=KEY_BITS, ROWS_PER_THREAD=ROWS_PER_THREAD)
+_describe_rows = _source.kernel("describe_rows")
+_list_pairs = _source.kernel("list_pairs")
 
 
 def multiplied_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype
+
+
+def multiplies(kind: str) -> bool:
+    return int(cupy.cuda.Device().compute_capability) >= (KINDS[kind].oldest_gpu or 0)
+
+
+def plan_sparse_conv(table: Array) -> Any:
+    offsets, rows = table.shape
+    masks, keys = cupy.empty(rows, np.uint64), cupy.empty(rows, np.int32)
+    _describe_rows(rows, table, offsets, rows, masks, keys)
+    return sort_rows(keys, 2 ** min(offsets, KEY_BITS) - 1)[1], masks
+
+
+def plan_weight_grad(table: Array) -> Any:
+    """The pairs, and where those of each run of each offset start. Room for all spares a wait to count them."""
+    offsets, rows = table.shape
+    runs = -(-rows // (BLOCK * ROWS_PER_THREAD))
+    counts, pairs = cupy.empty(offsets * runs, np.int32), cupy.empty((table.size, 2), np.int32)
+    _list_pairs(len(counts) * BLOCK, table, rows, runs, counts, None, None)
+    starts = running_total(counts)
+    _list_pairs(len(counts) * BLOCK, table, rows, runs, None, starts, pairs)
+    return pairs, starts, runs
+
+
+def _in_whole_pieces(array: Array, axes: int = 1) -> Array:
+    """Contiguous and aligned, with zeros that fill the last axes up to whole pieces."""
+    piece, sizes = PIECE_BYTES // array.itemsize, array.shape[-axes:]
+    if not (sizes[0] % piece or sizes[-1] % piece):
+        return array.copy() if array.data.ptr % PIECE_BYTES else contiguous(array)
+    padded = cupy.zeros((*array.shape[:-axes], *(size + -size % piece for size in sizes)), array.dtype)
+    padded[(..., *map(slice, sizes))] = array
+    return padded
+
+
+def sparse_conv(
+    features: Array, weights: Array, bias: Array | None, table: Array, plan: Any, kind: str
+) -> Array:
+    (offsets, rows), wanted = table.shape, weights.shape[2]
+    features, weights = _in_whole_pieces(features), _in_whole_pieces(weights, 2)
+    _, channels, width = weights.shape
+    bias = bias if bias is None or width == wanted else _in_whole_pieces(bias)
+    out, tiling = cupy.empty((rows, width), features.dtype), tiling_for(kind, width, False)
+    blocks = -(-rows // tiling.shape.rows) * -(-width // tiling.shape.columns)
+    layer = struct(features, weights, bias, table, *plan, out, offsets, rows, channels, width)
+    tiling.multiply(blocks * tiling.threads, layer)
+    return out if width == wanted else out[:, :wanted].copy()
+
+
+def sparse_conv_weight_grad(features: Array, grad: Array, table: Array, plan: Any, kind: str) -> Array:
+    (offsets, rows), (pairs, starts, runs), wanted = table.shape, plan, (features.shape[1], grad.shape[1])
+    features, grad = _in_whole_pieces(features), _in_whole_pieces(grad)
+    _, channels, width = shape = offsets, features.shape[1], grad.shape[1]
+    tiling = tiling_for(kind, min(channels, width), True)
+    tiles = -(-channels // tiling.shape.rows) * -(-width // tiling.shape.columns)
+    shares = max(min(ENOUGH_BLOCKS // tiles, rows // MIN_SHARE_ROWS), 1)
+    parts = struct(starts, runs, offsets, shares)
+    sums, out = cupy.empty((shares + offsets, *shape[1:]), _sum_dtype(grad)), cupy.empty(shape, grad.dtype)
+    tiling.multiply(len(sums) * tiles * tiling.threads, parts, pairs, features, channels, grad, width, sums)
+    tiling.add_parts(out.size, parts, sums, channels * width, out)
+    return out if shape[1:] == wanted else out[:, : wanted[0], : wanted[1]].copy()
+
+
+def _sum_dtype(values: Array) -> type[np.floating]:
+    return np.float64 if values.itemsize == 8 else np.float32
+
+
+def sparse_conv_bias_grad(grad: Array, kind: str) -> Array:
+    (rows, width), sums = grad.shape, None
+    fold_rows, out = tiling_for(kind, width, True).fold_rows, cupy.empty(width, grad.dtype)
+    while True:
+        out_rows = -(-rows // FOLDED_ROWS)
+        new_sums = cupy.empty((out_rows, width), _sum_dtype(grad)) if out_rows > 1 else None
+        fold_rows(out_rows * width, grad, sums, rows, width, out_rows, new_sums, out)
+        if out_rows == 1:
+            return out
+        rows, sums = out_rows, new_sums

@@ -68,9 +68,10 @@ def farthest_point_sample(
                 f"start must be below {rows[cloud]}, the rows of cloud {cloud}, not {start[cloud]}"
             )
         sample_splits = np.zeros(len(batch.splits), np.int64)
-        np.minimum(wanted, batch.tree.sizes).cumsum(out=sample_splits[1:])
+        prepared = backend.kernels.prepare_sampling(batch.points, batch.splits)
+        np.minimum(wanted, prepared.sizes).cumsum(out=sample_splits[1:])
         starts = batch.splits[:-1] + start
         indices = backend.kernels.farthest_point_sample(
-            batch.tree, batch.points, batch.splits, starts, sample_splits
+            prepared, batch.points, batch.splits, starts, sample_splits
         )
         return Sample(backend.give(indices), sample_splits)

@@ -30,7 +30,8 @@ def check_table_fits(backend: Backend, offsets: int, rows: int) -> None:
 class Links:
     """The pairs of a map as each of its two sides, 0 and 1, sees them. Each view is made once, on demand."""
 
-    def __init__(self, table: Array, other_rows: int) -> None:
+    def __init__(self, table: Array, other_rows: int, is_mirrored: bool = False) -> None:
+        self.is_mirrored = is_mirrored  # whether side 1's table is side 0's, with the offsets reversed
         self.offsets = len(table)
         self.rows = table.shape[1], other_rows
         self.first_table = table
@@ -50,6 +51,14 @@ class Links:
             backend.kernels,
             ("plan", side),
             lambda: backend.kernels.plan_sparse_conv(self.table(backend, side)),
+        )
+
+    def weight_plan(self, backend: Backend, side: int) -> Any:
+        """The same for the weights' gradient."""
+        return self._views.get(
+            backend.kernels,
+            ("weight plan", side),
+            lambda: backend.kernels.plan_weight_grad(self.table(backend, side)),
         )
 
     def lists(self, backend: Backend, side: int) -> Lists:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ... import _checks as checks
-from ..._dispatch import Backend, backend_for
+from ..._dispatch import Backend, backend_for, backend_on
 from ..._types import Array, HostArray, Spread
 from . import _footprint
 from ._tables import Links, check_table_fits, index_distinct
@@ -72,6 +72,24 @@ class KernelMap:
     def transposed(self) -> Self:
         """The same pairs at the same ``k``, with inputs and outputs swapped, for a transposed layer."""
         return replace(self, _output=1 - self._output)
+
+    def to(self, device: Any) -> Self:
+        """The map on another device, so that one built in a data loader's worker can serve on a GPU.
+
+        ``device`` is "cpu", "cuda" for the current GPU, "cuda:1" or a ``torch.device``. A map of tensors stays
+        one of tensors, and a ``torch.device`` makes it one. Move a map first, and then take ``transposed()``.
+
+        Examples
+        --------
+        >>> kernel_map([[0], [1]]).to("cpu")
+        <KernelMap of 3 offsets, from 2 rows to 2>
+        """
+        links = self._links
+        with backend_on("device", device, self._like) as backend:
+            table = backend.fetch(links.first_table)
+            first, second = (side._replace(coords=backend.fetch(side.coords)) for side in self._sides)
+            moved = Links(table, links.rows[1], links.is_mirrored)
+            return replace(self, _links=moved, _sides=(first, second), _like=_nothing(backend))
 
     def pairs(self, k: int) -> tuple[Array, Array]:
         """The int32 input rows and output rows that offset ``k`` joins, by ascending output row."""
@@ -147,7 +165,8 @@ def _join(
 ) -> KernelMap:
     """The map whose ``table`` has a column for each site of the first side. The sites must be copies."""
     first, second = (_Side(side.coords, side.splits.copy()) for side in sides)
-    links = Links(table, len(sides[1].coords))
+    is_mirrored = sides[0] is sides[1] and not (footprint.offsets + footprint.offsets[::-1]).any()
+    links = Links(table, len(sides[1].coords), is_mirrored)
     return KernelMap(
         links, (first, second), output, footprint.offsets, footprint.kernel_size, _nothing(backend)
     )

@@ -74,4 +74,23 @@ inline void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, unsigned a0,
     }
 }
 
+// Lane 8 m + r names row r of the 8 x 8 matrix m. Lane 4 g + t gets columns 2 t and 2 t + 1 of each one's row g.
+inline void load_matrices(unsigned& m0, unsigned& m1, unsigned& m2, unsigned& m3, unsigned address, bool transposed) {
+    unsigned* words[] = {&m0, &m1, &m2, &m3};
+    for (int matrix = 0; matrix < 4; matrix++) {
+        *words[matrix] = 0;
+        for (int side = 0; side < 2; side++) {
+            int g = cudasim_lane / 4, place = cudasim_lane % 4 * 2 + side;
+            unsigned row = __shfl_sync(~0u, address, 8 * matrix + (transposed ? place : g));
+            auto halves = reinterpret_cast<const unsigned short*>(dynamic_shared + row);
+            *words[matrix] |= unsigned(halves[transposed ? g : place]) << 16 * side;
+        }
+    }
+}
+
 }  // namespace cudasim::ptx
+
+// Only dynamic shared memory has addresses here.
+inline size_t __cvta_generic_to_shared(const void* pointer) {
+    return static_cast<const char*>(pointer) - cudasim::dynamic_shared;
+}
