@@ -19,7 +19,8 @@ def holds(points, boxes, margin=0):
     inside = np.zeros((len(boxes), len(points)), bool)
     for row, box in enumerate(boxes.astype(float)):
         if is_present(box):
-            (x, y, z), cos, sin = (points[:, :3] - box[:3]).T, np.cos(box[6]), np.sin(box[6])
+            x, y, z = (points[:, :3] - box[:3]).T
+            cos, sin = (part * (abs(part) > 3e-16) for part in rotation(box[6])[:, 0])
             inside[row] = (
                 abs(np.stack([x * cos + y * sin, y * cos - x * sin, z], 1)) <= box[3:6] / 2 + margin
             ).all(axis=1)

@@ -98,3 +98,13 @@ def test_argoverse_2s_own_counts(backend):
     points = pk.read(REAL_DATA / "av2_315973157959879000.feather").xyz
     members = backend.run(pk.box_members, points, annotations["boxes"])
     assert np.diff(members.row_splits).tolist() == annotations["counts"].tolist()
+
+
+@pytest.mark.parametrize("quarters", range(-4, 5))
+def test_a_box_turned_by_right_angles_holds_its_faces(backend, quarters):
+    box = np.array([[0, 0, 0, *((2, 8) if quarters % 2 else (8, 2)), 2, quarters * np.pi / 2]])
+    lattice = np.indices((9, 3, 3)).reshape(3, -1).T - [4.0, 1, 1]
+    assert (backend.run(pk.points_in_boxes, lattice, box) == 0).all()
+    assert (abs(backend.run(pk.box_corners, box)) == [4, 1, 1]).all()
+    beside = np.array([[0.0, 2, 0, 8, 2, 2, 0]])
+    assert backend.run(pk.box_iou, box, beside).item() == 0

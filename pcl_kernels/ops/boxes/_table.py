@@ -6,6 +6,7 @@ from ..._dispatch import Backend
 from ..._types import BOX_COS, BOX_SIN, HALF_HEIGHT, HALF_LENGTH, HALF_WIDTH, REACH_X, REACH_Y, Array
 
 ROUNDED_UP = 1 + 1e-12  # so that no rounding takes a point of the box beyond its reach
+NEARLY_ZERO = 3e-16  # above the sine or cosine that float64's right angles leave, up to a full turn
 
 
 @np.errstate(all="ignore")
@@ -21,7 +22,9 @@ def table_of(backend: Backend, boxes: Array, margin: float = 0) -> Array:
         halves += margin
     table[BOX_SIN] = xp.sin(table[BOX_COS])
     table[BOX_COS] = xp.cos(table[BOX_COS])
-    turn = abs(table[BOX_COS : BOX_SIN + 1]) * ROUNDED_UP
+    direction = table[BOX_COS : BOX_SIN + 1]
+    direction *= abs(direction) > NEARLY_ZERO
+    turn = abs(direction) * ROUNDED_UP
     table[REACH_X:] = table[HALF_LENGTH] * turn + table[HALF_WIDTH] * turn[::-1]
     table += xp.where(is_present, 0.0, np.nan)
     return table
