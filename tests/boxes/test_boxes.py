@@ -108,3 +108,12 @@ def test_a_box_turned_by_right_angles_holds_its_faces(backend, quarters):
     assert (abs(backend.run(pk.box_corners, box)) == [4, 1, 1]).all()
     beside = np.array([[0.0, 2, 0, 8, 2, 2, 0]])
     assert backend.run(pk.box_iou, box, beside).item() == 0
+
+
+def test_dx_is_the_longer_side_of_a_square(backend, rng):
+    squares = np.tile([0, 0, 0, 3, 3, 1, 0.0], (300, 1))
+    squares[:, 6] = rng.uniform(-4, 4, len(squares))
+    points = pk.box_corners(squares).reshape(-1, 3).astype(np.float32)
+    boxes = backend.run(pk.fit_boxes, points, np.arange(len(squares)).repeat(8))
+    assert (boxes[:, 3] >= boxes[:, 4]).all()
+    np.testing.assert_allclose(boxes[:, 3:5], 3, rtol=1e-6)

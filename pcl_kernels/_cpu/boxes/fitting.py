@@ -179,6 +179,7 @@ def _enclose(plan: Plan, rows: Any, count: int, low: float, high: float, epsilon
     slack = (length + width) * ROUNDING if sin else 0.0
     _round_up(box, 3, max(length, width) + slack, epsilon)
     _round_up(box, 4, width + slack, epsilon)
+    box[3] = max(box[3], box[4])  # a square's width may have been rounded up further
     _round_up(box, 5, 2 * max(high - box[2], box[2] - low), epsilon)
 
 
