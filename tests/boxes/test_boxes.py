@@ -117,3 +117,11 @@ def test_dx_is_the_longer_side_of_a_square(backend, rng):
     boxes = backend.run(pk.fit_boxes, points, np.arange(len(squares)).repeat(8))
     assert (boxes[:, 3] >= boxes[:, 4]).all()
     np.testing.assert_allclose(boxes[:, 3:5], 3, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("box", "threshold"), [([0] * 7, 0.1), (CAR, 1)])
+def test_nms_is_quick_on_copies_that_cannot_suppress_each_other(box, threshold):
+    """Trying every pair would take many minutes."""
+    count = 500_000
+    kept = pk.nms(np.tile(box, (count, 1)), np.zeros(count), threshold)
+    assert_same(kept, np.arange(count, dtype=np.int32))

@@ -154,6 +154,8 @@ def _suppress(
         if state[place] < 0:
             continue
         box = unsigned(order[place])
+        if threshold == 1 or table[HALF_LENGTH, box] == 0 or table[HALF_WIDTH, box] == 0:
+            continue  # it suppresses nothing, and its copies would all try each other
         first_x, end_x, first_y, end_y = cells_under(table, order[place], grid.side, grid.cells_per_unit)
         for x in range(first_x, end_x):
             for y in range(first_y, end_y):
