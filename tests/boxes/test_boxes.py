@@ -83,7 +83,6 @@ def test_a_box_fits_a_ring_and_a_turned_rectangle_at_map_coordinates(backend, rn
     np.testing.assert_allclose(boxes[1], FAR_CAR, rtol=0, atol=1e-8)
 
 
-@needs_data
 @pytest.mark.parametrize("gap", [1e-9, 1e-15])
 def test_a_line_of_nearly_repeated_points_has_no_width(backend, rng, gap):
     along = rng.random((300, 10, 1))
@@ -93,6 +92,7 @@ def test_a_line_of_nearly_repeated_points_has_no_width(backend, rng, gap):
     assert (boxes[:, 4] < 1e-14 * boxes[:, 3]).all()
 
 
+@needs_data
 def test_argoverse_2s_own_counts(backend):
     annotations = np.load(REAL_DATA / "av2_315973157959879000_boxes.npz")
     points = pk.read(REAL_DATA / "av2_315973157959879000.feather").xyz
