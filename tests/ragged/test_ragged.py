@@ -130,3 +130,13 @@ def test_bad_arguments_are_named(backend, function, arguments, options, error, m
 
 def test_a_fill_of_minus_zero_keeps_its_sign(backend):
     assert np.signbit(backend.run(pk.gather, np.ones(2), np.array([-1]), fill=-0.0)).all()
+
+
+def test_one_bfloat16_cloud_does_not_round_the_others():
+    torch = pytest.importorskip("torch")
+    narrow, wide = torch.ones(1, dtype=torch.bfloat16), torch.tensor([1001.0])
+    for clouds, expected in [([narrow, wide], [1, 1001]), ([wide.half(), narrow], [1001, 1])]:
+        values = pk.pack(clouds).values
+        assert (values.dtype, values.tolist()) == (torch.float32, expected)
+    assert pk.pack([narrow[:0], wide]).values.tolist() == [1001]
+    assert pk.pack([narrow, [], narrow]).values.dtype == torch.bfloat16

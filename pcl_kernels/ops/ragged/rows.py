@@ -98,7 +98,9 @@ def pack(clouds: Sequence[Array] | Array, lengths: Array | None = None) -> Packe
         rows, splits = _join(backend, named) if is_list else _flatten(backend, clouds)
         if lengths is not None or not is_list:
             rows, splits = _trim(backend, rows, splits, lengths)
-        return Packed(backend.give(rows, like="clouds"), splits)
+        # bfloat16 is float32 here, and must not round the clouds that came in another dtype.
+        dtypes = {str(getattr(cloud, "dtype", None)) for cloud in named.values() if len(cloud)}
+        return Packed(backend.give(rows, like="clouds" if dtypes <= {"torch.bfloat16"} else ""), splits)
 
 
 def pad(values: Array, splits: Array, *, width: int | None = None, fill: Any = None) -> Padded:
