@@ -59,3 +59,9 @@ def test_an_ignored_label_does_not_vote(backend):
     )
     with pytest.raises(ValueError, match="ignore"):
         pk.scatter_reduce(labels, index, 4, "max", ignore=255)
+
+
+def test_nan_may_be_the_ignored_label(backend):
+    labels, index = np.array([np.nan, np.nan, 3, np.nan]), np.array([0, 0, 0, 1])
+    found = backend.run(pk.scatter_reduce, labels, index, 2, "mode", ignore=np.nan)
+    np.testing.assert_array_equal(found, [3, np.nan])

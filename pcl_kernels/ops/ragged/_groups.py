@@ -83,7 +83,10 @@ def _majority(values: Array, groups: Groups, ignore: Any) -> Array:
     for channel in range(channels):
         column = kernels.contiguous(values.reshape(-1, channels)[:, channel])
         labels = sort_keys(xp, column)
-        voters = of_row if ignore is None else xp.where(column == ignore[()], np.int32(-1), of_row)
+        voters = of_row
+        if ignore is not None:
+            is_ignored = column != column if ignore != ignore else column == ignore[()]
+            voters = xp.where(is_ignored, np.int32(-1), of_row)
         # Two stable sorts leave each group's labels in order, so that votes for one label form a run.
         by_label = stable_order(backend, labels)
         by_group, row_splits = kernels.group_rows(take_rows(backend, voters, by_label), groups.count)
