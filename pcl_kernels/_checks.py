@@ -14,15 +14,15 @@ _PYTHON_NUMBERS = frozenset((int, float))
 _ALWAYS_FITS = 2**26  # bytes of output that are not worth asking the system about
 
 
-def integer(name: str, value: Any, *, minimum: int = 1) -> int:
-    """A whole number from ``minimum`` to the limit on rows."""
+def integer(name: str, value: Any, *, minimum: int = 1, maximum: int = MAX_ROWS) -> int:
+    """A whole number from ``minimum`` to ``maximum``."""
     if type(value) is not int:
         given = to_host(name, value)
         if given.dtype.kind not in "iu" or given.ndim:
             raise TypeError(f"{name} must be an integer, not {value!r}")
         value = given.item()
-    if not minimum <= value <= MAX_ROWS:
-        raise ValueError(f"{name} must be from {minimum} to {MAX_ROWS}, not {value}")
+    if not minimum <= value <= maximum:
+        raise ValueError(f"{name} must be from {minimum} to {maximum}, not {value}")
     return value
 
 

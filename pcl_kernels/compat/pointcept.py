@@ -22,8 +22,7 @@ def encode(grid_coord: Array, batch: Array | None = None, depth: int = 16, order
     array([ 2, 10])
     """
     checks.choice("order", order, CURVES)
-    if (depth := checks.integer("depth", depth)) > MAX_DEPTH:
-        raise ValueError(f"depth must be from 1 to {MAX_DEPTH}, not {depth}")
+    depth = checks.integer("depth", depth, maximum=MAX_DEPTH)
     with backend_for(grid_coord=grid_coord, batch=batch) as backend:
         codes = codes_of(backend, "grid_coord", grid_coord, order, depth)
         if batch is not None:

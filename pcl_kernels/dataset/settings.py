@@ -88,6 +88,7 @@ def _check_fields(fields: Any) -> list[str]:
 
 
 def refuse_differences(folder: Any, earlier: Settings, now: Settings) -> None:
+    earlier, now = ({"outside": "drop"} | settings for settings in (earlier, now))  # only "clamp" is stored
     differences = [
         f"{name} is {earlier.get(name)}, not {now.get(name)}"
         for name in earlier | now

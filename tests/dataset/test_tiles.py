@@ -96,3 +96,6 @@ def test_clamping_keeps_the_points_outside_the_bounds(rng, tmp_path, tile_size):
     grid = {"voxel_size": 1, "bounds": (-5, -5, -1, 5, 5, 1), "outside": "clamp"}
     report = pk.voxelize_dataset(tmp_path / "a.las", tmp_path / "out", **grid, tile_size=tile_size)
     assert (report.voxels, report.points + report.dropped.withheld) == (200, 5000)
+    del grid["outside"]
+    with pytest.raises(ValueError, match="outside is clamp, not drop"):
+        pk.voxelize_dataset(tmp_path / "a.las", tmp_path / "out", **grid, tile_size=tile_size)

@@ -68,7 +68,7 @@ def test_no_voxels_give_a_volume_of_fill(backend):
     [
         ([[0, 0, 0], [0, 2, 0]], (3, 2, 3), ValueError, "y of coords.* from 0 to 1, but holds 2"),
         ([[0, 0, 0], [0, 0, -1]], (3, 2, 3), ValueError, "z of coords.* holds -1"),
-        ([[1, 1, 1], [1, 1, 1]], (3, 2, 3), ValueError, "more than once"),
+        ([[1, 1, 1], [1, 1, 1]], (3, 2, 3), ValueError, "more than once.*unique_sites"),
         ([[0.0, 0, 0], [1, 1, 1]], (3, 2, 3), TypeError, "coords must hold integers"),
         ([[0, 0], [1, 1]], (3, 2, 3), ValueError, r"coords must have shape \(N, 3\)"),
         ([[0, 0, 0]], (3, 2, 3), ValueError, "values must have 1 rows"),

@@ -115,3 +115,11 @@ def test_two_overlapping_scenes_merge_into_a_convolution(backend):
     out = pk.sparse_conv(features, backend.put(np.eye(27)[13].reshape(27, 1, 1)), pk.kernel_map(sites.coords))
     assert_same(backend.get(out)[:, 0], backend.get(sites.counts).astype(float))
     assert backend.get(sites.counts).max() == 2
+
+
+@pytest.mark.parametrize("bits", [0, 22])
+def test_bad_bits_are_told_their_range(bits):
+    with pytest.raises(ValueError, match=f"bits must be from 1 to 21, not {bits}"):
+        pk.curve_codes([[0, 0, 0]], bits=bits)
+    with pytest.raises(ValueError, match=f"depth must be from 1 to 16, not {bits}"):
+        pointcept.encode([[0, 0, 0]], depth=bits)

@@ -93,8 +93,7 @@ def codes_of(backend: Backend, name: str, coords: Array, curve: str, bits: int) 
 
 
 def _codes(backend: Backend, coords: Array, curve: Any, bits: Any) -> Array:
-    if (bits := checks.integer("bits", bits)) > MAX_AXIS_BITS:
-        raise ValueError(f"bits must be from 1 to {MAX_AXIS_BITS}, so that a code fits int64, not {bits}")
+    bits = checks.integer("bits", bits, maximum=MAX_AXIS_BITS)  # so that a code fits int64
     return codes_of(backend, "coords", coords, checks.choice("curve", curve, CURVES), bits)
 
 

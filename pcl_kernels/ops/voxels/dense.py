@@ -74,7 +74,8 @@ def to_dense(
         places = _in_batch(backend, cells, clouds, size)
         if (xp.diff(xp.sort(places)) == 0).any():
             raise ValueError(
-                "coords names a cell more than once; if it holds several clouds, pass their splits"
+                "coords names a cell more than once: if it holds several clouds, pass their splits; "
+                "otherwise merge repeats with unique_sites"
             )
         if channels_first:
             rows = values.reshape(len(values), fill_row.size)
