@@ -26,6 +26,8 @@ def cast_rays(
     points : (N, 3 or more)
     origins : (3,) or (N, 3); or with ``splits``, (B, 3)
         The sensor's position: one for all, one for each point, or one for each cloud. From any device.
+        If there are as many clouds as points, they are taken for the points'. One that is not finite frees no
+        cell.
     voxel_size, bounds
         As in `voxelize`, whose cells these are.
     splits : (B + 1,) integers, optional
