@@ -97,7 +97,8 @@ class Backend(abc.ABC):
             return self._to_array(tensor)
         except (BufferError, RuntimeError, TypeError) as error:
             raise TypeError(
-                f"{name} must be a dense tensor of a dtype that NumPy has, not {tensor.dtype}, {tensor.layout}"
+                f"{name} must be a dense tensor of a dtype that NumPy has, "
+                f"not {tensor.dtype}, {tensor.layout}"
             ) from error
 
     def _convert(self, name: str, value: Array) -> Array:

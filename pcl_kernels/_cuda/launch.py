@@ -30,8 +30,8 @@ def _read(name: str) -> str:
 
 
 class Source:
-    """A ``.cu`` file, its headers, and the integers and macros that Python gives it. It compiles on first use,
-    for a compute capability from ``oldest_gpu`` up."""
+    """A ``.cu`` file, its headers, and the integers and macros that Python gives it. It compiles on first
+    use, for a compute capability from ``oldest_gpu`` up."""
 
     def __init__(
         self,

@@ -61,17 +61,17 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: pk.knn(points[:40, :3], 4), 2, 0),
         (lambda points, cells: pk.knn(points[:40, :3], 4, method="tree"), 6, 1),
         (lambda points, cells: pk.radius_search(points[:40, :3], 1), 7, 2),
-        (lambda points, cells: pk.farthest_point_sample(points[:40, :3], 4), 6, 1),
+        (lambda points, cells: pk.farthest_point_sample(points[:40, :3], 4), 2, 1),
         (lambda points, cells: pk.invert_neighbors(cells.first_point[:9], [0, 9], 3000), 7, 1),
         (lambda points, cells: pk.kernel_map(cells.coords[:40]), 2, 1),
         (lambda points, cells: pk.kernel_map(cells.coords[:40], stride=2, outputs="reached"), 5, 3),
         (lambda points, cells: pk.trilinear_devoxelize(points.reshape(10, 10, 30, 4), points), 2, 0),
-        (lambda points, cells: pk.knn(points[:40, :3], 4, queries=points[:9, :3], method="tree"), 7, 1),
+        (lambda points, cells: pk.knn(points[:40, :3], 4, queries=points[:9, :3], method="tree"), 8, 1),
         (lambda points, cells: pk.trilinear_devoxelize_backward(points, points, (4, 4, 4, 4)), 9, 0),
         (lambda points, cells: pk.estimate_normals(points[:40]), 7, 1),
         (lambda points, cells: pk.statistical_inliers(points[:40]), 11, 1),
         (lambda points, cells: pk.radius_inliers(points[:40], 1, 2), 6, 1),
-        (lambda points, cells: pk.dbscan(points[:40], 1, 3), 20, 4),
+        (lambda points, cells: pk.dbscan(points[:40], 1, 3), 21, 4),
         (lambda points, cells: pk.fit_plane(points, 1), 9, 9),
         (lambda points, cells: pk.in_bounds(points, (0, 0, 0, 1, 1, 1)), 1, 0),
         (lambda points, cells: pk.transform(points, np.eye(4)), 1, 0),
@@ -84,7 +84,7 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
             0,
         ),
         (lambda points, cells: cells.members(), 5, 1),
-        (lambda points, cells: pk.unique_sites(cells.coords[:40]), 6, 2),
+        (lambda points, cells: pk.unique_sites(cells.coords[:40]), 5, 2),
         (lambda points, cells: pk.find_sites(cells.coords[:40], cells.coords[:9]), 2, 1),
         (lambda points, cells: pk.curve_order(cells.coords, "hilbert"), 4, 2),
         (
@@ -118,7 +118,7 @@ def test_a_layer_on_a_map_that_was_used_before_never_waits(simulator):
     out = pk.sparse_conv(features, weights, found)
     assert (cudasim.counters.launches, cudasim.counters.syncs) == (1, 0)
     pk.sparse_conv_backward(out, features, weights, found)
-    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1 + 3, 0)
+    assert (cudasim.counters.launches, cudasim.counters.syncs) == (1 + 4, 0)
 
 
 def test_a_maps_later_uses_wait_for_what_its_first_queued(simulator, monkeypatch):

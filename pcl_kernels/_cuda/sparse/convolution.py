@@ -37,7 +37,7 @@ def plan_sparse_conv(table: Array) -> Any:
 
 
 def plan_weight_grad(table: Array) -> Any:
-    """The pairs, and where those of each run of each offset start. Room for all spares a wait to count them."""
+    """The pairs, and where those of each run of each offset start. Room for all spares a wait."""
     offsets, rows = table.shape
     runs = -(-rows // (BLOCK * ROWS_PER_THREAD))
     counts, pairs = cupy.empty(offsets * runs, np.int32), cupy.empty((table.size, 2), np.int32)

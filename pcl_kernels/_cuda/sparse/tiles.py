@@ -53,10 +53,10 @@ FORWARD = {
     ),
     "float64": (Shape(64, 32, 8, 16, 8, 3),),
 }
-_HALVES = Shape(32, 32, 64, 2, 2, 3), Shape(64, 64, 32, 2, 2, 3), Shape(128, 128, 32, 2, 2, 3)
+_HALF_SQUARES = Shape(32, 32, 64, 2, 2, 3), Shape(64, 64, 32, 2, 2, 3), Shape(128, 128, 32, 2, 2, 3)
 BACKWARD = {
-    "float16": _HALVES,
-    "bfloat16": _HALVES,
+    "float16": _HALF_SQUARES,
+    "bfloat16": _HALF_SQUARES,
     "tf32": (Shape(32, 32, 32, 2, 2, 3), Shape(128, 128, 16, 2, 2, 3)),
     "float32": (Shape(32, 32, 16, 8, 8, 3), Shape(64, 64, 16, 8, 16, 3), Shape(128, 128, 16, 16, 16, 3)),
     "float64": (Shape(32, 32, 16, 8, 16, 3),),

@@ -76,8 +76,8 @@ class KernelMap:
     def to(self, device: Any) -> Self:
         """The map on another device, so that one built in a data loader's worker can serve on a GPU.
 
-        ``device`` is "cpu", "cuda" for the current GPU, "cuda:1" or a ``torch.device``. A map of tensors stays
-        one of tensors, and a ``torch.device`` makes it one. Move a map first, and then take ``transposed()``.
+        ``device`` is "cpu", "cuda" for the current GPU, "cuda:1" or a ``torch.device``. A map of tensors
+        stays one, and a ``torch.device`` makes one. Move a map first, and then take ``transposed()``.
 
         Examples
         --------
