@@ -25,6 +25,7 @@ from .ops.geometry.projection import (
     to_cylindrical as to_cylindrical,
     transform as transform,
 )
+from .ops.geometry.registration import Registration as Registration, register as register
 from .ops.ragged.reduce import (
     scatter_reduce as scatter_reduce,
     scatter_reduce_backward as scatter_reduce_backward,
@@ -78,6 +79,14 @@ from .ops.sparse.kernel_maps import (
 )
 from .ops.sparse.pooling import sparse_pool as sparse_pool, sparse_pool_backward as sparse_pool_backward
 from .ops.sparse.sites import find_sites as find_sites, unique_sites as unique_sites
+from .ops.terrain.ground import terrain_ground as terrain_ground
+from .ops.terrain.rasters import (
+    Raster as Raster,
+    height_above_ground as height_above_ground,
+    rasterize as rasterize,
+    terrain_model as terrain_model,
+)
+from .ops.terrain.scans import scan_ground as scan_ground
 from .ops.voxels.curves import Ordering as Ordering, curve_codes as curve_codes, curve_order as curve_order
 from .ops.voxels.dense import from_dense as from_dense, to_dense as to_dense
 from .ops.voxels.grid import (

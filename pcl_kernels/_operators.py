@@ -227,6 +227,22 @@ FAMILIES = {
             lambda s: call(_look_around(s)().to_points, s.numbers(4, 16), fill=0)
         ),
     },
+    "Ground, terrain and registration": {
+        "scan_ground": Operator(lambda s: call(pk.scan_ground, s.points, **s.batch)),
+        "terrain_ground": Operator(
+            lambda s: call(pk.terrain_ground, s.points, cell=SIZE, max_building=1, tolerance=0.1)
+        ),
+        "rasterize": Operator(
+            lambda s: call(pk.rasterize, s.points, SIZE, bounds=s.edges),
+            lambda s: _each("reduce", "mean", "median"),
+        ),
+        "terrain_model": Operator(lambda s: call(pk.terrain_model, s.points, SIZE, bounds=s.edges)),
+        "Raster.sample": Operator(lambda s: call(pk.Raster(s.numbers(4, 4), s.edges, SIZE).sample, s.points)),
+        "height_above_ground": Operator(
+            lambda s: call(pk.height_above_ground, s.points, s.put(s.host[:, 3] < 0.5), cell=SIZE)
+        ),
+        "register": Operator(lambda s: call(pk.register, s.points, s.put(s.moved[::-1] + 2**-9), 0.1)),
+    },
     "Other libraries' layouts": {
         "paddle.hard_voxelize": Operator(
             lambda s: call(paddle.hard_voxelize, s.points, (SIZE,) * 3, s.bounds, 2, 70)

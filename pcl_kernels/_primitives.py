@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from ._types import Array, Grid, HostArray, Lists, Numbering, Search, Spread, Survey
+from ._types import Array, Frame, Grid, HostArray, Lists, Numbering, Search, Spread, Survey
 
 
 class Tree(Protocol):
@@ -319,7 +319,56 @@ class Primitives(Protocol[TreeT, SitesT]):
     def multiplied_dtype(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The dtype in which the convolutions take floats of this one."""
 
+    # ---- Terrain
+
+    def raster_cells(self, points: Array, frame: Frame) -> Array:
+        """Each point's int32 cell, counted row by row, or -1 if it is missing or outside."""
+
+    def scatter_extreme_rows(
+        self, values: Array, column: int, groups: Array, count: int, finds_maximum: bool
+    ) -> Array:
+        """Each group's lowest int32 row with the extreme of a float column, or -1. A NaN is in no group."""
+
+    def sample_raster(self, values: Array, points: Array, frame: Frame) -> Array:
+        """A float64 raster at each point, in the points' dtype: bilinear between centres and out to the
+        edges.
+
+        Beside a NaN it is the point's own cell. It is NaN outside, and for a missing point.
+        """
+
+    def take_samples(self, points: Array, chosen: Array, frame: Frame, samples: Array) -> None:
+        """Fill blank samples, as `_types` lays them out, from the raster of each cell's row, or -1."""
+
+    def coarsen_samples(self, fine: Array, shape: tuple[int, int], coarse: Array) -> None:
+        """Fill blank samples of this shape with the centroids of four finer ones."""
+
+    def fit_planes(self, samples: Array, shape: tuple[int, int], coarse: Array) -> Array:
+        """Each cell's height, and its rise to the next column and row: (3, *shape), as ``coarse`` is."""
+
+    def erode(self, heights: Array, first: int, stop: int) -> Array:
+        """Float32 minima over a cross for each even step from ``first``, and a square for each odd one."""
+
+    def find_pits(self, heights: Array, reach: int, depth: int, peers: int) -> Array:
+        """The finite cells that have, within ``reach`` rows and columns, at most ``peers`` cells that are not
+        ``depth`` higher, counting themselves, and over twice as many finite ones that are."""
+
+    def polar_columns(self, points: Array) -> Array:
+        """Each point's int32 column of the polar grid, or -1 if it is missing or on the axis."""
+
+    def polar_heights(self, points: Array, columns: Array, tilt: HostArray, lines: HostArray) -> Array:
+        """Float32 heights above ``tilt @ (x, y) + lines[cell] @ (1, radius)``, or NaN with no column."""
+
+    def any_in_group(self, chosen: Array, groups: Array, count: int) -> Array:
+        """For each row, whether one of its group is chosen. Group -1 gives False."""
+
     # ---- Geometry
+
+    def alignment_sums(self, pairs: tuple[Array, ...], centre: HostArray, method: int, scale: float) -> Array:
+        """The ALIGNMENT_SUMS of each run of pairs, for a turn about ``centre`` and then a shift.
+
+        ``pairs`` has four (N, 3) float64 arrays: points, their partners, and the normals of both. A pair with
+        a NaN is left out, and the others have Cauchy's weights at ``scale``.
+        """
 
     def dbscan_components(self, tree: TreeT, search: Search) -> Array:
         """For each 3D point, the lowest row that steps of up to ``search.limit`` reach; -1 if missing."""

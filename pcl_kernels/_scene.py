@@ -37,6 +37,7 @@ class Scene:
         self.moved = points.copy()
         self.moved[:, :3] += origin
         self.bounds = (origin,) * 3 + (origin + 1,) * 3
+        self.edges = self.bounds[1:5]  # of a raster
         self.batch = {} if splits is None else {"splits": splits}
         self.clouds = () if splits is None else (len(splits) - 1,)
 

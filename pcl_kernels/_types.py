@@ -34,6 +34,24 @@ ARCTANGENT_TERMS = 11  # of Taylor's series, which reach float64's precision up 
 JACOBI_SWEEPS = 4  # enough to diagonalise a symmetric 3 x 3 matrix to float64's precision
 NORMAL_BITS = 42  # a component of a normal that is below 2 ** -this is rounding error, and becomes 0
 
+# A surface's samples are planes of an array: a weight, a place in cells from the cell's centre, along the row
+# and down the column, and a height. They start at row 1 and column 1, and have blank cells all round.
+SAMPLE_WEIGHT, SAMPLE_ACROSS, SAMPLE_DOWN, SAMPLE_HEIGHT = range(4)
+SAMPLE_MARGIN = 10  # blank columns, so that a vector may run past the last
+# A sample at a cell's centre weighs so many times the coarser level's height there, and its slope.
+HEIGHT_YIELD, SLOPE_YIELD = 50, 20
+
+# A scan's polar grid. Half of the rings lie within MIDDLE_RADIUS metres, and they widen to the horizon.
+# Each cell is cut again, both ways, into the columns in which things stand.
+RINGS, SECTORS, MIDDLE_RADIUS, CELL_CUTS = 64, 128, 30, 4
+CUT_BITS = 4  # the lowest of a column's number, below its cell's
+
+POINT_TO_POINT, POINT_TO_PLANE, PLANE_TO_PLANE = range(3)
+ALIGNMENT_RUN = 32  # pairs whose terms are summed in order
+# An alignment's sums: the Hessian's lower triangle, the gradient, the weighted squares, and the weights.
+ALIGNMENT_SUMS = 21 + 6 + 2
+FLATNESS = 1000  # of a point's covariance in GICP: its variance along the surface over that across it
+
 
 class Grid(NamedTuple):
     """How a point finds its cell, and how a cell is packed into a 63-bit key."""
@@ -43,6 +61,16 @@ class Grid(NamedTuple):
     frame: HostArray
     layout: HostArray  # (3, 3) int64: the first cell, and the shift and width of each axis's field
     key_bits: int
+
+
+class Frame(NamedTuple):
+    """Where a raster's square cells lie. Row 0 is the northmost."""
+
+    west: float
+    south: float
+    cell: float
+    rows: int
+    columns: int
 
 
 class Numbering(NamedTuple):

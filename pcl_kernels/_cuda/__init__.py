@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .boxes.contents import find_boxes
 from .boxes.fitting import fit_boxes
 from .boxes.overlap import box_iou, nms
+from .geometry.alignment import alignment_sums
 from .geometry.dbscan import dbscan_components
 from .geometry.filters import in_bounds
 from .geometry.normals import estimate_normals
@@ -38,6 +39,10 @@ from .sparse.interpolation import interpolate, lower_corners, sparse_trilinear_w
 from .sparse.kernel_maps import create_sites, index_sites, invert_table, kernel_map_table
 from .sparse.pooling import max_pool_backward
 from .streams import mark_ready, wait_until_ready
+from .terrain.morphology import erode, find_pits
+from .terrain.rasters import raster_cells, sample_raster, scatter_extreme_rows
+from .terrain.scans import any_in_group, polar_columns, polar_heights
+from .terrain.surface import coarsen_samples, fit_planes, take_samples
 from .voxels.curves import curve_codes
 from .voxels.dense import scatter_to_planes
 from .voxels.pillars import pillar_features

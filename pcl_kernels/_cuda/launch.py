@@ -31,7 +31,8 @@ def _read(name: str) -> str:
 
 class Source:
     """A ``.cu`` file, its headers, and the integers and macros that Python gives it. It compiles on first
-    use, for a compute capability from ``oldest_gpu`` up."""
+    use, for a compute capability from ``oldest_gpu`` up. Unless it ``fuses`` multiplies into adds, plain
+    float64 arithmetic has the CPU's bits."""
 
     def __init__(
         self,
@@ -39,9 +40,11 @@ class Source:
         *headers: str,
         macros: dict[str, Any] | None = None,
         oldest_gpu: int = 0,
+        fuses: bool = True,
         **constants: int,
     ) -> None:
         self.name, self.oldest_gpu = name, oldest_gpu
+        self.options = OPTIONS if fuses else (*OPTIONS, "--fmad=false")
         self._macros = "".join(f"#define {macro} {text}\n" for macro, text in (macros or {}).items())
         self._files = ("common.cuh", *headers, name)
         self.expressions: list[str] = []
@@ -57,7 +60,7 @@ class Source:
 
     @functools.cached_property
     def module(self) -> Any:
-        return cupy.RawModule(code=self.code(), options=OPTIONS, name_expressions=self.expressions)
+        return cupy.RawModule(code=self.code(), options=self.options, name_expressions=self.expressions)
 
     def kernel(self, name: str, *, block: int = BLOCK, shared: int = 0) -> "Kernel":
         """A kernel that is not a template, with so many bytes of dynamic shared memory."""

@@ -28,7 +28,7 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         sources = [
             item for item in cuda.launch.SOURCES if item.name == name and item.oldest_gpu <= architecture
         ]
-        options = assemble_cupy_compiler_options((*cuda.launch.OPTIONS, "--ptxas-options=-v"))
+        options = assemble_cupy_compiler_options((*sources[0].options, "--ptxas-options=-v"))
     options += (
         "-ftz=true",
         f"-arch=sm_{architecture}",

@@ -49,7 +49,7 @@ class Neighborhoods(NamedTuple):
 
 
 @helper
-def _points_at(points: Any, rows: Any) -> Triple:
+def points_at(points: Any, rows: Any) -> Triple:
     first = convert(rows, np.int64) * 3
     return Triple(
         convert(gather(points, first), np.float64),
@@ -62,7 +62,7 @@ def _points_at(points: Any, rows: Any) -> Triple:
 def _covariance(points: Any, lists: Neighborhoods) -> tuple[Triple, Triple, Any]:
     """The variances, the covariances (yz, zx, xy) and the count, from sums taken about the point itself."""
     own, last, shortest = lists.own, lists.end - 1, smallest(lists.end - lists.first)
-    centre, zero = _points_at(points, own), splat(0.0, LANES)
+    centre, zero = points_at(points, own), splat(0.0, LANES)
     count = x = y = z = xx = yy = zz = yz = zx = xy = zero
     for place in range(largest(lists.end - lists.first)):
         if (
@@ -72,7 +72,7 @@ def _covariance(points: Any, lists: Neighborhoods) -> tuple[Triple, Triple, Any]
         else:
             position = lists.first + place
             rows = select(position <= last, gather(lists.neighbors, minimum(position, last)), -1)
-        other = _points_at(points, select(rows >= 0, rows, own))
+        other = points_at(points, select(rows >= 0, rows, own))
         dx, dy, dz = other.x - centre.x, other.y - centre.y, other.z - centre.z
         count, x, y, z = select(rows >= 0, count + 1, count), x + dx, y + dy, z + dz
         xx, yy, zz = multiply_add(dx, dx, xx), multiply_add(dy, dy, yy), multiply_add(dz, dz, zz)
@@ -163,7 +163,7 @@ def _solve(points: Any, lists: Neighborhoods, viewpoint: HostArray, results: Arr
         store(results, place * LANES, select(axis.variance > 0, axis.variance, 0) * trace)
     x, y, z = thinnest.direction
     normal = Triple(_without_noise(x), _without_noise(y), _without_noise(z))
-    sign = _sign_towards(normal, _points_at(points, lists.own), viewpoint)
+    sign = _sign_towards(normal, points_at(points, lists.own), viewpoint)
     for place, component in enumerate(normal):
         store(results, (3 + place) * LANES, select(trace > 0, component * sign + 0, np.nan))
 

@@ -12,7 +12,7 @@ from ..._repr import summarised
 from ..._types import Array, HostArray
 from ..ragged._reduce import splits_of_table, take_rows
 from ..search._neighborhoods import count_without_copies, nearest_in_parts, within_in_parts
-from ..search._search import check_cloud, check_search
+from ..search._search import Batch, check_cloud, check_search
 
 DEFAULT_K = 30
 _UP = np.empty(0)  # stands for no viewpoint
@@ -57,11 +57,16 @@ class ShapeFeatures:
     verticality: Array
 
 
+def normals_of(backend: Backend, batch: Batch, k: int) -> Array:
+    """Normals that face up, which the batch then keeps."""
+    return batch.kept(("normals", k), lambda: _principal_axes(backend, batch, k, None, _UP)[1])
+
+
 def _principal_axes(
-    backend: Backend, points: Array, k: Any, radius: Any, viewpoint: HostArray, splits: Array | None
+    backend: Backend, batch: Batch, k: Any, radius: Any, viewpoint: HostArray
 ) -> tuple[Array, Array]:
     """The eigenvalues and normals."""
-    batch, estimate_normals = check_cloud(backend, points, splits), backend.kernels.estimate_normals
+    estimate_normals = backend.kernels.estimate_normals
     search = check_search(2, True, math.inf if radius is None else radius, batch.points.dtype)
     eigenvalues, normals = (backend.xp.full(batch.points.shape, np.nan, batch.points.dtype) for _ in range(2))
     if k is None and radius is not None:
@@ -122,7 +127,7 @@ def estimate_normals(
         else np.array(checks.numbers("viewpoint", viewpoint, (3,), "x, y and z"), float)
     )
     with backend_for(points=points) as backend:
-        eigenvalues, normals = _principal_axes(backend, points, k, radius, eye, splits)
+        eigenvalues, normals = _principal_axes(backend, check_cloud(backend, points, splits), k, radius, eye)
         a, b, c = eigenvalues.T
         return Normals(backend.give(normals), backend.give(c / (a + b + c)))
 
@@ -151,7 +156,7 @@ def shape_features(
     ([1.0, 1.0, 1.0], [1.0, 1.0, 1.0])
     """
     with backend_for(points=points) as backend:
-        eigenvalues, normals = _principal_axes(backend, points, k, radius, _UP, splits)
+        eigenvalues, normals = _principal_axes(backend, check_cloud(backend, points, splits), k, radius, _UP)
         a, b, c = eigenvalues.T
         verticality = backend.xp.maximum(1 - normals[:, 2], 0)
         return ShapeFeatures(*map(backend.give, (eigenvalues, (a - b) / a, (b - c) / a, c / a, verticality)))

@@ -1,6 +1,7 @@
 """The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
 
 import math
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,13 @@ class Batch:
         self.splits = splits
         self._made = Cache()
 
+    def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Something about these points that is worked out once."""
+        return self._made.get(self._kernels, key, make)
+
     @property
     def tree(self) -> Tree:
-        return self._made.get(
-            self._kernels, "tree", lambda: self._kernels.build_tree(self.points, self.splits)
-        )
+        return self.kept("tree", lambda: self._kernels.build_tree(self.points, self.splits))
 
     @property
     def has_tree(self) -> bool:
@@ -37,9 +40,7 @@ class Batch:
 
     @property
     def widened(self) -> "Batch":
-        return self._made.get(
-            self._kernels, "wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits)
-        )
+        return self.kept("wide", lambda: Batch(self._kernels, self.points.astype(np.float64), self.splits))
 
     def trees_for(self, queries: "Batch") -> tuple[Tree, Tree]:
         """This tree and the queries', as the searches take them."""

@@ -1,0 +1,4 @@
+// As `Frame` in _types.py, with every field a double.
+struct Frame {
+  double west, south, cell, rows, columns;
+};

@@ -1,0 +1,272 @@
+"""Align one cloud with another, by iterating on closest points."""
+
+import copy
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ... import _checks as checks
+from ..._dispatch import Backend, backend_for, to_host
+from ..._repr import summarised
+from ..._types import POINT_TO_POINT, SUM, Array, HostArray
+from ..ragged._reduce import take_rows
+from ..search._search import Batch, check_search, nearest
+from ..search.index import Index
+from ..voxels.voxelize import voxel_downsample
+from .filters import finite_within
+from .normals import normals_of
+
+METHODS = ("point", "plane", "gicp")  # in the order of their numbers
+NEIGHBORS = 12  # of a normal
+MAX_ITERATIONS = 64
+SETTLED = 1e-3  # of max_distance: a step that moves the points by less is the last
+# Cauchy's scale starts at max_distance, and then shrinks to so many times the typical gap, or the last step.
+GAPS_IN_SCALE, STEPS_IN_SCALE = 2.0, 2.0
+# The first steps take only so many of the source's points, until they are within so many times of settling.
+ROUGH_POINTS, ROUGHLY = 3000, 5
+LEAST_HOLD = 2e-3  # the share of the pairs that must resist any motion
+
+
+@summarised
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """The result of `register`.
+
+    Attributes
+    ----------
+    matrix : (4, 4) float64
+        The rigid motion from the source to the target, for `transform`.
+    fitness : float
+        The share of the source's points, after any thinning, that end within ``max_distance`` of the target.
+    rmse : float
+        The root mean square of those points' distances, or NaN if there are none.
+    converged : bool
+        Whether the steps settled, on a pose that the geometry fixes.
+    problem : str
+        If not, why: "no overlap", "not settled", or "underconstrained", as on a plane or in a corridor.
+    """
+
+    matrix: Array
+    fitness: float
+    rmse: float
+    converged: bool
+    problem: str = ""
+
+
+def _prepare(backend: Backend, name: str, points: Array, voxel_size: Any) -> Batch:
+    points = checks.points(backend, name, points)[:, :3]
+    if voxel_size is not None:
+        points = voxel_downsample(points, voxel_size).points
+    points = backend.kernels.contiguous(points)
+    points = take_rows(backend, points, backend.xp.flatnonzero(finite_within(backend, points)))
+    return Batch(backend.kernels, points, np.array([0, len(points)]))
+
+
+def _check_init(init: Any) -> HostArray:
+    matrix, given = np.eye(4), np.eye(4) if init is None else to_host("init", init)
+    if given.shape not in ((4, 4), (3, 4)) or given.dtype.kind not in "iuf":
+        raise ValueError(f"init must be a (4, 4) or (3, 4) matrix of numbers, not of shape {given.shape}")
+    matrix[: len(given)] = given
+    turn = matrix[:3, :3]
+    is_rigid = (
+        np.isfinite(matrix).all()
+        and np.allclose(turn @ turn.T, np.eye(3), 0, 1e-2)
+        and np.linalg.det(turn) > 0
+    )
+    if not is_rigid or matrix[3].tolist() != [0, 0, 0, 1]:
+        raise ValueError("init must be a rotation, with a shift in its last column")
+    left, _, right = np.linalg.svd(turn)  # a matrix from a text file is rounded
+    matrix[:3, :3] = left @ right
+    return matrix
+
+
+def _motion(turn: HostArray, shift: HostArray, centre: HostArray) -> HostArray:
+    """The matrix of a rotation vector about a centre, by Rodrigues' formula, and then a shift."""
+    angle, cross, matrix = math.hypot(*turn), np.cross(np.eye(3), turn), np.eye(4)
+    change = np.sinc(angle / math.pi) * cross + np.sinc(angle / (2 * math.pi)) ** 2 / 2 * cross @ cross
+    matrix[:3, :3] += change
+    matrix[:3, 3] = shift - change @ centre
+    return matrix
+
+
+class _Problem:
+    """Two clouds, with what does not change from one step to the next."""
+
+    def __init__(
+        self, backend: Backend, source: Batch, target: Batch, max_distance: float, method: int
+    ) -> None:
+        self.backend, self.target, self.method = backend, target, method
+        self.search = check_search(2, True, max_distance, target.points.dtype)
+        self.points = source.points.astype(np.float64, copy=False)
+        self.normals = None
+        if method != POINT_TO_POINT:
+            self.normals = normals_of(backend, source, NEIGHBORS).astype(np.float64, copy=False)
+
+    def thinned(self, step: int) -> "_Problem":
+        part = copy.copy(self)
+        part.points = self.points[::step].copy()
+        part.normals = None if self.normals is None else self.normals[::step].copy()
+        return part
+
+    def _moved(self, vectors: Array, matrix: HostArray) -> Array:
+        return self.backend.kernels.transform(vectors, np.array([0, len(vectors)]), matrix[None, :3].copy())
+
+    def pair(self, matrix: HostArray) -> tuple[tuple[Array, ...], Array]:
+        """The pairs that `alignment_sums` takes, and the squared distances of those in reach."""
+        backend, target, moved = self.backend, self.target, self._moved(self.points, matrix)
+        queries = Batch(
+            backend.kernels, moved.astype(target.points.dtype, copy=False), np.array([0, len(moved)])
+        )
+        rows, squares = (
+            part.reshape(-1) for part in nearest(backend, target, queries, self.search, 1, "tree")
+        )
+        partners = take_rows(backend, target.points, rows, np.nan).astype(np.float64, copy=False)
+        normals = partner_normals = moved  # which the point method never reads
+        if self.normals is not None:
+            normals = self._moved(self.normals, matrix * (1, 1, 1, 0))
+            partner_normals = take_rows(backend, normals_of(backend, target, NEIGHBORS), rows).astype(
+                np.float64
+            )
+        return (moved, partners, normals, partner_normals), squares[rows >= 0]
+
+    def sums(self, pairs: tuple[Array, ...], centre: HostArray, scale: float) -> HostArray:
+        kernels = self.backend.kernels
+        runs = kernels.alignment_sums(pairs, centre, self.method, scale)
+        return to_host(
+            "sums", kernels.segment_reduce(runs, None, self.backend.xp.asarray([0, len(runs)]), SUM)
+        )[0]
+
+
+def _sample_of(backend: Backend, pairs: tuple[Array, ...]) -> HostArray:
+    """A few thousand of the pairs that count, on the host: (4, pairs, 3)."""
+    step = len(pairs[0]) // 2048 + 1
+    sample = to_host("pairs", backend.xp.stack([array[::step] for array in pairs]))
+    if np.isfinite(sample).all(axis=(0, 2)).sum() < 256:
+        sample = to_host("pairs", backend.xp.stack(list(pairs)))
+    return sample[:, np.isfinite(sample).all(axis=(0, 2))]
+
+
+def _fixes_the_pose(sample: HostArray, method: int) -> bool:
+    """Whether every motion moves enough of the points off the other cloud's surface.
+
+    Noise tilts the normals of a bare plane, and so seems to hold it. It does not tilt both clouds' alike, so
+    each pair counts by the product of what its two normals say.
+    """
+    points, _, a, b = sample
+    arms = points - points.mean(axis=0)
+    spreads, axes = np.linalg.eigh(arms.T @ arms / len(arms))
+    levers = spreads.sum() - spreads  # the mean square distance from each axis
+    if not levers.min() > 1e-10 * levers.max():
+        return False
+    if method == POINT_TO_POINT:
+        return True
+    b = b * np.sign((a * b).sum(axis=1, keepdims=True))
+    first, second = (
+        np.hstack([np.cross(arms, normals) @ axes / np.sqrt(levers), normals]) for normals in (a, b)
+    )
+    products = first.T @ second / len(arms)
+    return bool(np.linalg.eigvalsh(products + products.T)[0] / 2 > LEAST_HOLD)
+
+
+def _iterate(whole: _Problem, matrix: HostArray, max_distance: float) -> tuple[HostArray, str]:
+    """Gauss-Newton steps, about the middle of the overlap. Directions that nothing holds are left alone."""
+    problem = whole.thinned(step) if (step := len(whole.points) // ROUGH_POINTS) > 1 else whole
+    pairs, squares = problem.pair(matrix)
+    if problem is not whole and len(squares) < ROUGH_POINTS // 4:
+        problem, (pairs, squares) = whole, whole.pair(matrix)
+    points = _sample_of(problem.backend, pairs)[0]
+    if not len(points):
+        return matrix, "underconstrained" if len(squares) else "no overlap"
+    centre = points.mean(axis=0)
+    radius = math.sqrt(((points - centre) ** 2).sum(axis=1).mean()) or 1.0
+    reach = scale = min(max_distance, radius) or radius
+    units, lower, visited = np.repeat([radius, 1], 3), np.tril_indices(6), [np.zeros(6)]
+    for _ in range(MAX_ITERATIONS):
+        sums, hessian = problem.sums(pairs, centre, scale), np.zeros((6, 6))
+        if not (np.isfinite(sums).all() and sums[28] > 0):
+            return matrix, "no overlap"
+        hessian[lower] = hessian.T[lower] = sums[:21]
+        move = -np.linalg.pinv(hessian / np.outer(units, units), 1e-9, hermitian=True) @ (sums[21:27] / units)
+        matrix = _motion(move[:3] / radius, move[3:], centre) @ matrix
+        centre, last_scale = centre + move[3:], scale
+        gap, length = math.sqrt(max(sums[27], 0) / sums[28]), math.hypot(*move)
+        scale = min(max(GAPS_IN_SCALE * gap, STEPS_IN_SCALE * length, SETTLED * reach), reach)
+        here = visited[-1] + move  # the pairs may flip to and fro between two poses
+        unrest = min(math.dist(here, there) for there in visited[-3:]) / (SETTLED * reach)
+        visited.append(here)
+        if scale > 0.7 * last_scale and unrest < (1 if problem is whole else ROUGHLY):
+            if problem is whole:
+                return matrix, ""
+            problem, visited = whole, [here]
+        pairs, _ = problem.pair(matrix)
+    return matrix, "not settled"
+
+
+@np.errstate(all="ignore")
+def register(
+    source: Array,
+    target: Array | Index,
+    max_distance: float,
+    *,
+    voxel_size: Any = None,
+    init: Any = None,
+    method: str = "gicp",
+) -> Registration:
+    """Find the rigid motion that lays ``source`` on ``target``, from a start that is already close.
+
+    Pairs that fit much worse than most, such as those on moving cars, count for little. It works in float64
+    about the middle of the overlap, so map coordinates lose nothing if the clouds are float64.
+
+    Parameters
+    ----------
+    source : (N, 3 or more)
+    target : (M, 3 or more), or an Index of one 3D cloud
+        An Index keeps its tree and normals for later calls, and is not thinned.
+    max_distance : float
+        The farthest that a point's partner may be. It should exceed the start's error.
+    voxel_size : float, optional
+        Thin the clouds first. That is quicker, and evens out a scan's density.
+    init : (4, 4) or (3, 4), optional
+        The motion to start from.
+    method : {"gicp", "plane", "point"}
+        Plane to plane, point to plane, or point to point. The last needs no surfaces, but is the least
+        accurate on them, and notices only that points on a line do not fix a pose.
+
+    Returns
+    -------
+    Registration
+
+    Examples
+    --------
+    >>> corners = np.array([[0, 0, 0], [4, 0, 0], [0, 5, 0], [0, 0, 6.0]])
+    >>> found = register(corners, corners + (0.5, 0, 0), 1, method="point")
+    >>> found.matrix[0].round(6) + 0, found.converged
+    (array([1. , 0. , 0. , 0.5]), True)
+    """
+    max_distance, matrix = checks.distance("max_distance", max_distance), _check_init(init)
+    number = METHODS.index(checks.choice("method", method, METHODS))
+    with backend_for(
+        source=source, target=target._points if isinstance(target, Index) else target
+    ) as backend:
+        moving = _prepare(backend, "source", source, voxel_size)
+        fixed = (
+            target._batch if isinstance(target, Index) else _prepare(backend, "target", target, voxel_size)
+        )
+        if fixed.points.shape[1] != 3 or len(fixed.splits) != 2:
+            raise ValueError(f"target must be an Index of one cloud in three dimensions, not {target!r}")
+        fitness, rmse, trouble = 0.0, math.nan, "no overlap"
+        if len(moving.points) and len(fixed.points):
+            problem = _Problem(backend, moving, fixed, max_distance, number)
+            matrix, trouble = _iterate(problem, matrix, max_distance)
+            pairs, squares = problem.pair(matrix)
+            if len(squares):
+                fitness, rmse = (
+                    len(squares) / len(moving.points),
+                    math.sqrt(to_host("", squares).mean(dtype=float)),
+                )
+                sample = _sample_of(backend, pairs)
+                if not (sample.size and _fixes_the_pose(sample, number)):
+                    trouble = "underconstrained"
+        return Registration(backend.give(backend.xp.asarray(matrix)), fitness, rmse, not trouble, trouble)
