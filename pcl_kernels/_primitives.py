@@ -329,6 +329,11 @@ class Primitives(Protocol[TreeT, SitesT]):
     ) -> Array:
         """Each group's lowest int32 row with the extreme of a float column, or -1. A NaN is in no group."""
 
+    def scatter_extremes(
+        self, values: Array, column: int, groups: Array, count: int, finds_maximum: bool
+    ) -> Array:
+        """Those rows' values, or NaN."""
+
     def sample_raster(self, values: Array, points: Array, frame: Frame) -> Array:
         """A float64 raster at each point, in the points' dtype: bilinear between centres and out to the
         edges.
@@ -367,7 +372,7 @@ class Primitives(Protocol[TreeT, SitesT]):
         """The ALIGNMENT_SUMS of each run of pairs, for a turn about ``centre`` and then a shift.
 
         ``pairs`` has four (N, 3) float64 arrays: points, their partners, and the normals of both. A pair with
-        a NaN is left out, and the others have Cauchy's weights at ``scale``.
+        a NaN is left out, and the others have Geman and McClure's weights at ``scale``.
         """
 
     def dbscan_components(self, tree: TreeT, search: Search) -> Array:

@@ -92,3 +92,6 @@ def assert_adjoint(inputs, gradient, outputs, grad):
     """⟨f(x), g⟩ = ⟨x, backward(g)⟩, in float64."""
     assert gradient.shape == inputs.shape
     assert np.vdot(outputs, grad) == pytest.approx(np.vdot(inputs, gradient), rel=1e-10)
+
+
+needs_data = pytest.mark.skipif(not REAL_DATA.exists(), reason=f"the real data is not in {REAL_DATA}")

@@ -50,7 +50,7 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
     }
     const double along_first = gap.dot(first), along_second = gap.dot(second);
     const double square = gap.dot(gap) * even + of_first * along_first * along_first + of_second * along_second * along_second;
-    const double weight = 1 / (square / (pivot.scale * pivot.scale) + 1);
+    const double excess = square / (pivot.scale * pivot.scale) + 1, weight = 1 / (excess * excess);
     if (pairs.method != POINT_TO_PLANE) {
       add_direction(sums, arm, {1, 0, 0}, gap.x, weight * even);
       add_direction(sums, arm, {0, 1, 0}, gap.y, weight * even);

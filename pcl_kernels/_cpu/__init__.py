@@ -40,7 +40,7 @@ from .sparse.kernel_maps import index_sites, invert_table, kernel_map_table
 from .sparse.new_sites import create_sites
 from .sparse.pooling import max_pool_backward
 from .terrain.morphology import erode, find_pits
-from .terrain.rasters import raster_cells, sample_raster, scatter_extreme_rows
+from .terrain.rasters import raster_cells, sample_raster, scatter_extreme_rows, scatter_extremes
 from .terrain.scans import any_in_group, polar_columns, polar_heights
 from .terrain.surface import coarsen_samples, fit_planes, take_samples
 from .voxels.curves import curve_codes

@@ -40,7 +40,7 @@ from .sparse.kernel_maps import create_sites, index_sites, invert_table, kernel_
 from .sparse.pooling import max_pool_backward
 from .streams import mark_ready, wait_until_ready
 from .terrain.morphology import erode, find_pits
-from .terrain.rasters import raster_cells, sample_raster, scatter_extreme_rows
+from .terrain.rasters import raster_cells, sample_raster, scatter_extreme_rows, scatter_extremes
 from .terrain.scans import any_in_group, polar_columns, polar_heights
 from .terrain.surface import coarsen_samples, fit_planes, take_samples
 from .voxels.curves import curve_codes

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from tests.io.test_io import needs_data
-from tests.support import REAL_DATA, assert_same, each_golden
+from tests.support import REAL_DATA, assert_same, each_golden, needs_data
 
 CAR = [0, 0, 0, 4, 2, 1.5, 0.3]
 FAR_CAR = [5e5, 5e6, *CAR[2:]]

@@ -11,7 +11,8 @@ from pcl_kernels import __version__, read
 from pcl_kernels.cli import main
 from pcl_kernels.dataset import VoxelDataset, job
 from tests.dataset.test_dataset import write_scan
-from tests.io.test_io import DATA, needs_data
+from tests.io.test_io import DATA
+from tests.support import needs_data
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,7 @@ from pcl_kernels.io.formats import WRITABLE
 from pcl_kernels.io.las import copc
 from pcl_kernels.io.text import blocks
 from tests.io.test_formats import SELF_DESCRIBING, UTM, assert_holds, random_cloud, saved
-from tests.io.test_io import needs_data
-from tests.support import REAL_DATA
+from tests.support import REAL_DATA, needs_data
 
 
 @pytest.fixture

@@ -13,8 +13,7 @@ from trimesh.exchange.ply import load_ply
 
 import pcl_kernels as pk
 from pcl_kernels.io.formats import KEEP_METADATA, MODULES, WRITABLE
-from tests.io.test_io import needs_data
-from tests.support import REAL_DATA, run_python
+from tests.support import REAL_DATA, needs_data, run_python
 
 UTM = [515_000, 4_918_000, 2_300]
 SELF_DESCRIBING = [suffix for suffix in WRITABLE if suffix != ".bin"]

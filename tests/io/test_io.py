@@ -18,7 +18,6 @@ REAL_FILES = {
     "scannet_scene0000_00.bin": (6, "float32"),
     "waymo_800pts_6col.bin": (6, "float32"),
 }
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real scans in ../shared/data are absent")
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,7 @@ import pytest
 import pcl_kernels as pk
 from tests.io.test_conventions import XYZ, legacy_las
 from tests.io.test_formats import assert_holds, saved
-from tests.io.test_io import needs_data
-from tests.support import REAL_DATA
+from tests.support import REAL_DATA, needs_data
 
 
 def read(path, data):

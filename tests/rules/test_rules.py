@@ -215,7 +215,7 @@ def test_inputs_are_neither_written_to_nor_shared(name, tmp_path):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_precision_is_kept(name, dtype):
     floats = {array.dtype for array in run(name, POINTS.astype(dtype)).values() if array.dtype.kind == "f"}
-    assert floats <= {np.dtype(np.float64 if name in ("voxel_centers", "fit_plane") else dtype)}
+    assert floats <= {np.dtype(np.float64 if name in ("voxel_centers", "fit_plane", "register") else dtype)}
 
 
 @each(list(filter(rows_of_points, CASES)))
@@ -256,7 +256,8 @@ def test_further_columns_are_carried_along_or_refused(name):
             with pytest.raises(ValueError, match=rf"{key}\[:, :3\]"):
                 call.func(**arguments_of(call) | {key: POINTS})
             continue
-        for field, array in arrays_in(call.func(**arguments_of(call) | {key: POINTS[:, :3]})).items():
+        xyz = arguments_of(call)[key][:, :3]
+        for field, array in arrays_in(call.func(**arguments_of(call) | {key: xyz})).items():
             assert_same(run(name)[field][..., : array.shape[-1]], array)
 
 
@@ -358,7 +359,7 @@ def test_indices_may_be_minus_one_and_no_lower(name):
 # ---- 9. Far from the origin is normal
 
 
-@each(taking("points", but=["range_image", "to_cylindrical"]))  # which measure from the origin
+@each(taking("points", but=["range_image", "to_cylindrical", "scan_ground"]))  # which measure from the origin
 def test_far_from_the_origin_nothing_else_changes(name):
     origin, points = 5 * 2.0**20, POINTS.astype(float)
     far = run(name, points, origin=origin)

@@ -72,7 +72,8 @@ def _add_pairs(
     square = (
         _dot(gap, gap) * even + of_first * along_first * along_first + of_second * along_second * along_second
     )
-    weight = select(used, one / (square / (scale * scale) + 1), 0)
+    excess = square / (scale * scale) + 1
+    weight = select(used, one / (excess * excess), 0)
     if method != POINT_TO_PLANE:
         _add_direction(sums, arm, Triple(one, zero, zero), gap.x, weight * even)
         _add_direction(sums, arm, Triple(zero, one, zero), gap.y, weight * even)

@@ -10,7 +10,7 @@ from ..runtime.compiler import helper
 from ..runtime.lanes import gather, mask_bits
 from ..runtime.parallel import kernel, serial_kernel
 from ..runtime.pointers import is_index, pointer_into, unsigned
-from ..runtime.vectors import convert, floor, maximum, minimum, select, splat, store_some
+from ..runtime.vectors import convert, floor, load, maximum, minimum, select, splat, store, store_some
 
 
 @helper
@@ -72,6 +72,24 @@ def scatter_extreme_rows(values: Array, column: int, groups: Array, count: int, 
         cost=3,
     )
     return rows
+
+
+@serial_kernel
+def _raise_cells(
+    start: int, stop: int, values: Array, column: int, sign: Any, groups: Array, out: Array
+) -> None:
+    """``out`` starts as NaN, and has a spare first cell for the rows of no group."""
+    value, columns = pointer_into(values, column), values.shape[1]
+    for row in range(start, stop):
+        group, own = groups[unsigned(row)] + 1, value[row * columns]
+        rival, offer = load(out, group, 1), splat(own, 1)  # as vectors, so that the choice is no branch
+        store(out, group, select(rival * sign >= offer * sign, rival, offer))
+
+
+def scatter_extremes(values: Array, column: int, groups: Array, count: int, finds_maximum: bool) -> Array:
+    out, sign = np.full(count + 1, np.nan, values.dtype), values.dtype.type(1 if finds_maximum else -1)
+    _raise_cells(len(values), values, column, sign, groups, out, cost=2)
+    return out[1:]
 
 
 @helper

@@ -6,6 +6,7 @@ import numpy as np
 from ..._types import Array, Frame
 from ..launch import REALS, Source, by_value
 from ..ragged.arrays import all_ones
+from ..ragged.rows import gather_rows
 
 _source = Source("terrain/rasters.cu", "terrain/frame.cuh", fuses=False)
 _raster_cells = _source.template("raster_cells", REALS)
@@ -25,6 +26,11 @@ def scatter_extreme_rows(values: Array, column: int, groups: Array, count: int, 
     for out in (None, winners):
         _bid_for_groups[values.dtype](len(values), *arguments, out)
     return winners
+
+
+def scatter_extremes(values: Array, column: int, groups: Array, count: int, finds_maximum: bool) -> Array:
+    rows = scatter_extreme_rows(values, column, groups, count, finds_maximum)
+    return gather_rows(values[:, column].copy(), rows, np.array(np.nan, values.dtype))
 
 
 def sample_raster(values: Array, points: Array, frame: Frame) -> Array:

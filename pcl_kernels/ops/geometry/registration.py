@@ -22,8 +22,9 @@ METHODS = ("point", "plane", "gicp")  # in the order of their numbers
 NEIGHBORS = 12  # of a normal
 MAX_ITERATIONS = 64
 SETTLED = 1e-3  # of max_distance: a step that moves the points by less is the last
-# Cauchy's scale starts at max_distance, and then shrinks to so many times the typical gap, or the last step.
-GAPS_IN_SCALE, STEPS_IN_SCALE = 2.0, 2.0
+# The weights' scale starts at max_distance, and then shrinks to so many times the typical gap, or the last
+# step.
+GAPS_IN_SCALE, STEPS_IN_SCALE = 5.0, 3.0
 # The first steps take only so many of the source's points, until they are within so many times of settling.
 ROUGH_POINTS, ROUGHLY = 3000, 5
 LEAST_HOLD = 2e-3  # the share of the pairs that must resist any motion

@@ -100,4 +100,5 @@ def extreme_rows(
 
 
 def take_rows(backend: Backend, values: Array, rows: Array, fill: Any = 0) -> Array:
+    rows = rows.astype(np.int32, copy=False)
     return backend.kernels.gather_rows(values, rows, np.full(values.shape[1:], fill, values.dtype))

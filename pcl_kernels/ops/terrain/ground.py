@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ... import _checks as checks
-from ..._dispatch import Backend, backend_for
+from ..._dispatch import Backend, backend_for, to_host
 from ..._types import Array, Frame
 from ..ragged._reduce import take_rows
 from ._frames import blocks, check_cell
@@ -51,7 +51,8 @@ def _classify(
     filled = xp.flatnonzero(rows >= 0)
     lowest = take_rows(backend, points, rows[filled])
     heights = xp.full((frame.rows, frame.columns), np.inf, np.float32)
-    heights.reshape(-1)[filled] = lowest[:, 2]
+    typical = np.median(to_host("points", lowest[:: len(lowest) // 15 + 1, 2]))
+    heights.reshape(-1)[filled] = lowest[:, 2] - (typical / 1024).round() * 1024  # so that float32 holds them
     is_pit = kernels.find_pits(heights, PIT_REACH, PIT_DEPTH, PIT_PEERS)
     heights = xp.where(is_pit, np.float32(np.inf), heights)
     is_raised = _sticks_up(backend, heights, radii, slope * frame.cell) & ~is_pit

@@ -152,9 +152,7 @@ def rasterize(
             cells, table, column = xp.where(values == values, cells, np.int32(-1)), values.reshape(-1, 1), 0
         groups = Groups(backend, cells, frame.rows * frame.columns)
         if reduce in ("min", "max"):
-            rows = backend.kernels.scatter_extreme_rows(table, column, cells, groups.count, reduce == "max")
-            places = xp.where(rows < 0, -1, rows.astype(np.int64) * table.shape[1] + column)
-            reduced = take_rows(backend, table.reshape(-1), places, np.nan)
+            reduced = backend.kernels.scatter_extremes(table, column, cells, groups.count, reduce == "max")
         elif reduce == "count":
             reduced = groups.sizes.astype(np.int32)
         elif isinstance(reduce, str):
