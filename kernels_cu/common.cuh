@@ -143,13 +143,13 @@ __device__ bool is_finite(const Real* point, i64 dimensions) {
 template <class Unsigned>
 __device__ Unsigned warp_max(Unsigned value) {
 #if __CUDA_ARCH__ >= 800
-  if constexpr (sizeof(Unsigned) == 4) return __reduce_max_sync(ALL_LANES, value);
-  else
+  const u32 high = value >> (8 * sizeof(Unsigned) - 32), highest = __reduce_max_sync(ALL_LANES, high);
+  if constexpr (sizeof(Unsigned) == 4) return highest;
+  else return u64(highest) << 32 | __reduce_max_sync(ALL_LANES, high == highest ? u32(value) : 0);
+#else
+  for (int step = 1; step < WARP; step *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
+  return value;
 #endif
-  {
-    for (int step = 1; step < WARP; step *= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, step));
-    return value;
-  }
 }
 
 template <class T>

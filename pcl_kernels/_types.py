@@ -48,7 +48,8 @@ CUT_BITS = 4  # the lowest of a column's number, below its cell's
 
 POINT_TO_POINT, POINT_TO_PLANE, PLANE_TO_PLANE = range(3)
 ALIGNMENT_RUN = 32  # pairs whose terms are summed in order
-# An alignment's sums: the Hessian's lower triangle, the gradient, the weighted squares, and the weights.
+# An alignment's sums: the Hessian's lower triangle, the gradient, the weighted roots of the gaps, which give
+# a typical gap that outliers hardly move, and the weights.
 ALIGNMENT_SUMS = 21 + 6 + 2
 FLATNESS = 1000  # of a point's covariance in GICP: its variance along the surface over that across it
 

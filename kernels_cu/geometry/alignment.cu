@@ -58,7 +58,7 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
     }
     if (pairs.method >= POINT_TO_PLANE) add_direction(sums, arm, first, along_first, weight * of_first);
     if (pairs.method == PLANE_TO_PLANE) add_direction(sums, arm, second, along_second, weight * of_second);
-    sums[27] += weight * square, sums[28] += weight;
+    sums[27] += weight * exact::square_root(exact::square_root(square)), sums[28] += weight;
   }
 #pragma unroll
   for (int place = 0; place < ALIGNMENT_SUMS; ++place) out[thread_number() * ALIGNMENT_SUMS + place] = sums[place];

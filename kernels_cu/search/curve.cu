@@ -29,6 +29,18 @@ __device__ inline double half_of_rank(u64 rank) {
   return exact::multiply(real_of(rank & SIGN_BIT ? rank ^ SIGN_BIT : ~rank), 0.5);
 }
 
+// Bit b of a cell becomes bit `b * axes`. For three axes, halves of the bits move together, then quarters.
+__device__ inline i64 spread_bits(i64 cell, int bits, int axes) {
+  if (axes == 3) {
+    cell = (cell | cell << 32) & 0x1f00000000ffff, cell = (cell | cell << 16) & 0x1f0000ff0000ff;
+    cell = (cell | cell << 8) & 0x100f00f00f00f00f, cell = (cell | cell << 4) & 0x10c30c30c30c30c3;
+    return (cell | cell << 2) & 0x1249249249249249;
+  }
+  i64 spread = 0;
+  for (int bit = 0; bit < bits; ++bit) spread |= (cell >> bit & 1) << bit * axes;
+  return spread;
+}
+
 // The code of a finite point, whose axes are `stride` apart, among `size` that have this extent.
 template <class Real>
 __device__ i64 code_of(const Real* point, int stride, int axes, const u64* extent, i64 size) {
@@ -44,7 +56,7 @@ __device__ i64 code_of(const Real* point, int stride, int axes, const u64* exten
     const double half = exact::multiply(exact::convert<double>(point[axis * stride]), 0.5);
     const double offset = exact::subtract(half, half_of_rank(~extent[2 * axis]));
     const i64 cell = max(min(exact::multiply(offset, scale), cells - 1), 0.0);
-    for (int bit = 0; bit < bits; ++bit) code |= (cell >> bit & 1) << (bit * axes + axes - 1 - axis);
+    code |= spread_bits(cell, bits, axes) << (axes - 1 - axis);
   }
   return code;
 }

@@ -32,7 +32,6 @@ __global__ void __launch_bounds__(BLOCK, 3)
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void radius_count(Tree<Real> tree, Tree<Real> queries, Search search, i64 cap, i64 most_pairs,
                              u64* pairs, int* counts) {
-  constexpr int LARGE_COUNT = 256;
   const Query<Real, EUCLIDEAN_3D> query(queries, thread_number() / WARP, search);
   if (query.row < 0) return;
   if (pairs && __ballot_sync(ALL_LANES, peek(pairs) > u64(most_pairs))) cap = 0;

@@ -7,7 +7,7 @@ struct __align__(2 * sizeof(Bits)) Bid {
   u32 row;
 
   __device__ void raise(Bid other) {
-    if (other.score > score || (other.score == score && other.row < row)) *this = other;
+    *this = (other.score > score) | ((other.score == score) & (other.row < row)) ? other : *this;
   }
   __device__ Bid best_of_warp() const {
     const Bits best = warp_max(score);

@@ -6,8 +6,9 @@ struct Neighbor {
   u32 row;
 
   __device__ static Neighbor none() { return {Bits(~Bits(0)), ~0u}; }
-  __device__ bool operator<(const Neighbor& other) const {
-    return distance < other.distance || (distance == other.distance && row < other.row);
+  __device__ bool operator<(const Neighbor& other) const {  // with no branch, on which lanes would part
+    if constexpr (sizeof(Bits) == 4) return (u64(distance) << 32 | row) < (u64(other.distance) << 32 | other.row);
+    else return (distance < other.distance) | ((distance == other.distance) & (row < other.row));
   }
   __device__ Neighbor of_lane(int lane) const {
     return {__shfl_sync(ALL_LANES, distance, lane), __shfl_sync(ALL_LANES, row, lane)};
@@ -17,8 +18,9 @@ struct Neighbor {
 // Bitonic sorting across the lanes. Of each pair that differ by `mask`, the lower lane keeps the nearer.
 template <class Bits>
 __device__ Neighbor<Bits> exchange(Neighbor<Bits> own, int mask) {
-  const Neighbor<Bits> other = own.of_lane(lane_number() ^ mask);
-  return (other < own) == (lane_number() < (lane_number() ^ mask)) ? other : own;
+  const Neighbor<Bits> other = {__shfl_xor_sync(ALL_LANES, own.distance, mask), __shfl_xor_sync(ALL_LANES, own.row, mask)};
+  const int highest_bit = mask & ~(mask / 2);
+  return (other < own) == !(lane_number() & highest_bit) ? other : own;
 }
 
 template <class Bits>
@@ -44,7 +46,7 @@ struct Shortlist {
 
   Bits* distances;
   int* rows;
-  int k, count;
+  int k, count;  // in registers, `count` says only whether there are any
   Entry own, bound;  // a candidate has to come before the bound
 
   __device__ void begin(Real* out_distances, int* out_rows, int wanted, Bits limit) {
@@ -59,7 +61,8 @@ struct Shortlist {
 
   __device__ void insert(Entry candidate) {
     const Entry before = own.of_lane(lane_number() - 1);
-    if (candidate < own) own = lane_number() > 0 && candidate < before ? before : candidate;
+    const Entry arriving = (lane_number() > 0) & (candidate < before) ? before : candidate;
+    own = candidate < own ? arriving : own;
   }
 
   // Each candidate finds its place by bisection, and the list makes room for them, from its end down.
@@ -97,18 +100,22 @@ struct Shortlist {
     if (k > WARP || __popc(lanes) > MAX_INSERTIONS) {
       candidate = sort_lanes(promising ? candidate : Entry::none());
       if (k > WARP) return merge_in_memory(candidate, __popc(lanes));
-      const Entry mirrored = candidate.of_lane(WARP - 1 - lane_number());
-      own = finish_merge(mirrored < own ? mirrored : own, WARP);
+      if (count) {
+        const Entry mirrored = candidate.of_lane(WARP - 1 - lane_number());
+        candidate = finish_merge(mirrored < own ? mirrored : own, WARP);
+      }
+      own = candidate;
     } else {
       for (; lanes; lanes &= lanes - 1) insert(candidate.of_lane(__ffs(lanes) - 1));
     }
     const Entry last = own.of_lane(k - 1);
-    if (last < bound) bound = last;
+    bound = last < bound ? last : bound, count = 1;
   }
 
   __device__ void finish(bool take_root) const {
     __syncwarp();
-    for (i64 index = lane_number(); index < k; index += WARP) {
+#pragma unroll 1
+    for (u32 index = lane_number(); index < k; index += WARP) {
       Entry entry = k <= WARP ? own : index < count ? at(index) : Entry::none();
       if (entry.row == ~0u) entry.distance = bits_of(infinity<Real>());
       if (take_root) entry.distance = bits_of(exact::square_root(real_of(entry.distance)));

@@ -61,15 +61,15 @@ struct Probe {
   }
 
   // To this lane's point of a leaf.
-  __device__ Bits to_point(const Tree<Real>& tree, i64 leaf) const {
-    const Real* point = tree.coordinates + leaf * (EUCLIDEAN_3D ? 3 : dimensions) * WARP + lane_number();
+  __device__ Bits to_point(const Tree<Real>& tree, u32 leaf) const {
+    const Real* point = tree.coordinates + lane_number() + u64(leaf) * u32((EUCLIDEAN_3D ? 3 : dimensions) * WARP);
     return measure([=](i64 axis, Real own) { return exact::subtract(point[axis * WARP], own); });
   }
 
   // To the nearest point of the box of an entry of a node, or to its farthest.
   template <bool FARTHEST = false>
-  __device__ Bits to_box(const Tree<Real>& tree, i64 node, int entry = lane_number()) const {
-    const Real* box = tree.boxes + node * (EUCLIDEAN_3D ? 3 : dimensions) * 2 * WARP + entry;
+  __device__ Bits to_box(const Tree<Real>& tree, u32 node, u32 entry = lane_number()) const {
+    const Real* box = tree.boxes + entry + u64(node) * u32((EUCLIDEAN_3D ? 3 : dimensions) * 2 * WARP);
     return measure([=](i64 axis, Real own) {
       const Real ahead = exact::subtract(box[(2 * axis + FARTHEST) * WARP], own);
       const Real behind = exact::subtract(own, box[(2 * axis + !FARTHEST) * WARP]);

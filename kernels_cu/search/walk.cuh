@@ -2,6 +2,8 @@
 
 constexpr int MAX_LEVELS = 6;  // enough for 2^30 leaves
 
+[[maybe_unused]] constexpr int LARGE_COUNT = 256;  // see `radius_count`
+
 struct Search {
   i64 norm, take_root;
   double limit, floor;
@@ -29,6 +31,26 @@ struct Query : Probe<Real, EUCLIDEAN_3D> {
   }
 };
 
+// A place in the part of the tree that has one cloud: a node, and its level.
+struct Levels {
+  int first_leaf, last_leaf, last_of_all, top;
+  int level = 0, node = 0;
+  int first_node = 0;  // of this level
+
+  template <class Real>
+  __device__ Levels(const Tree<Real>& tree, i64 cloud, int size)
+      : first_leaf(tree.leaf_splits[cloud]), last_leaf(first_leaf + (u32(size) + WARP - 1) / WARP - 1),
+        last_of_all(tree.leaves - 1), top(size ? (31 - __clz((first_leaf ^ last_leaf) | 1)) / 5 : 0) {}
+
+  __device__ static int above(int leaf, int levels) { return leaf >> 5 * levels; }
+  __device__ bool holds(int entry) const { return entry >= above(first_leaf, level) && entry <= above(last_leaf, level); }
+  __device__ void climb() { first_node += above(last_of_all, ++level) + 1, node >>= 5; }
+  __device__ void descend(int lane) { first_node -= above(last_of_all, level--) + 1, node = node * WARP + lane; }
+  __device__ void start_at_top() {
+    for (node = above(first_leaf, 1); level < top;) climb();
+  }
+};
+
 enum Order { NEAREST_FIRST, CURVE_ORDER };
 
 // A lane offers each entry in reach to `take(entry, first slot, end slot, whether all of it is in reach)`.
@@ -43,7 +65,7 @@ constexpr bool TAKES<TakeNone> = false;
 // For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
 // A walk starts at the top; or at a `home` leaf that it leaves out, and then enters each node above as it climbs.
 template <class Real, bool EUCLIDEAN_3D, Order ORDER, class Take = TakeNone>
-struct Walk {
+struct Walk : Levels {
   using Bits = BitsOf<Real>;
   static constexpr Bits VISITED = ~Bits(0);
 
@@ -51,29 +73,21 @@ struct Walk {
   const Query<Real, EUCLIDEAN_3D>& query;
   Take take;
   Bits (*pending)[BLOCK];
-  int first_leaf, last_leaf, size;
-  int level = 0, top = 0, highest_entered = 0, node = 0;
-  int first_node = 0;  // of this level
+  int highest_entered;
 
   __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {}, int home = -1)
-      : tree(tree), query(query), take(take) {
+      : Levels(tree, query.cloud, query.is_missing() ? 0 : tree.sizes[query.cloud]), tree(tree), query(query), take(take) {
     __shared__ Bits distances[MAX_LEVELS][BLOCK];
     pending = distances;
-    size = query.is_missing() ? 0 : tree.sizes[query.cloud];
-    first_leaf = tree.leaf_splits[query.cloud], last_leaf = first_leaf + nodes_for(size) - 1;
-    top = size ? (31 - __clz((first_leaf ^ last_leaf) | 1)) / 5 : 0;
-    while (home < 0 && level < top) first_node += nodes_at(level++);
-    highest_entered = level, node = above(home < 0 ? first_leaf : home, level + 1);
+    if (home < 0) start_at_top(); else node = above(home, 1);
+    highest_entered = level;
     enter(home);
   }
-
-  __device__ static int above(int leaf, int levels) { return leaf >> 5 * levels; }
-  __device__ int nodes_at(int at) const { return above(tree.leaves - 1, at + 1) + 1; }
 
   __device__ void enter(int visited_entry = -1) {
     const int entry = node * WARP + lane_number();
     Bits distance = VISITED;
-    if (size && entry >= above(first_leaf, level) && entry <= above(last_leaf, level) && entry != visited_entry) {
+    if (holds(entry) && entry != visited_entry) {
       distance = max(query.to_box(tree, first_node + node), query.floor);
       if constexpr (TAKES<Take>) {
         const i64 span = i64(WARP) << 5 * level;
@@ -91,14 +105,16 @@ struct Walk {
   __device__ int next_leaf(Neighbor<Bits> bound) {
     while (true) {
       const Bits distance = pending[level][threadIdx.x];
-      const bool open = distance < bound.distance ||
-                        (distance == bound.distance &&
-                         u32(tree.lowest_rows[i64(first_node + node) * WARP + lane_number()]) <= bound.row);
+      bool open = distance < bound.distance;
+      if (__any_sync(ALL_LANES, distance == bound.distance)) {
+        const u32 lowest_row = tree.lowest_rows[i64(first_node + node) * WARP + lane_number()];
+        open |= (distance == bound.distance) & (lowest_row <= bound.row);
+      }
       const u32 lanes = __ballot_sync(ALL_LANES, open);
       if (!lanes) {
         if (level == top) return -1;
         const int child = node;
-        first_node += nodes_at(level++), node /= WARP;
+        climb();
         if (level > highest_entered) highest_entered = level, enter(child);
         continue;
       }
@@ -109,7 +125,7 @@ struct Walk {
       }
       if (lane == lane_number()) pending[level][threadIdx.x] = VISITED;
       if (level == 0) return node * WARP + lane;
-      first_node -= nodes_at(--level), node = node * WARP + lane;
+      descend(lane);
       enter();
     }
   }

@@ -12,9 +12,9 @@ struct Layer {
 };
 
 // The first offset from `k` on that a mask has. Its bit b stands for the offsets b, b + 64 and so on.
-__device__ inline int next_offset(u64 mask, int k) {
+__device__ inline u32 next_offset(u64 mask, u32 k) {
   const u64 rest = mask >> k % 64;
-  return rest ? k + __ffsll(rest) - 1 : k / 64 * 64 + 63 + __ffsll(mask);
+  return (rest ? k : k / 64 * 64 + 64) + __ffsll(rest ? rest : mask) - 1;
 }
 
 // A tile takes zeros for a row's absent offsets, and an infinite weight makes NaN of them. This sum does not.
@@ -31,34 +31,37 @@ __device__ __noinline__ Value over_present_offsets(const int* sources, i64 rows,
 
 __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
   extern __shared__ Stage stages[];
-  __shared__ int rows[ROWS];
+  __shared__ u32 rows[ROWS];  // the last one is repeated to fill the last tile
   __shared__ u64 warp_masks[THREADS / WARP];
-  const int offsets = layer.offsets, channels = layer.channels, width = layer.width;
-  const int across = (width + COLUMNS - 1) / COLUMNS, first_column = blockIdx.x % across * COLUMNS;
+  const u32 offsets = layer.offsets, channels = layer.channels, width = layer.width;
+  const u32 across = (width + COLUMNS - 1) / COLUMNS, first_column = blockIdx.x % across * COLUMNS;
+  const u32 first_place = blockIdx.x / across * ROWS, lines = u32(layer.rows) - first_place;
+  static_assert(ROWS <= THREADS);
   u64 mask = 0;
-  for (int line = threadIdx.x; line < ROWS; line += THREADS) {
-    const i64 place = i64(blockIdx.x / across) * ROWS + line;
-    const int row = rows[line] = place < layer.rows ? layer.order[place] : -1;
-    if (row >= 0) mask |= layer.masks[row];
-  }
+  if (threadIdx.x < ROWS) mask = layer.masks[rows[threadIdx.x] = layer.order[first_place + min(threadIdx.x, lines - 1)]];
   for (int step = 1; step < WARP; step *= 2) mask |= __shfl_xor_sync(ALL_LANES, mask, step);
   if (lane_number() == 0) warp_masks[threadIdx.x / WARP] = mask;
   __syncthreads();
   for (const u64 other : warp_masks) mask |= other;
   const int taken = __popcll(mask) * (offsets / 64) + __popcll(mask & ((1ull << offsets % 64) - 1));
 
-  Gather<Left> sources, next_sources;  // read an offset ahead, so that no copy waits for them
-  int k = 0, next_k = -1, first_channel = 0;
+  Gather<Left> outputs, sources, next_sources;  // read an offset ahead, so that no copy waits for them
+  outputs.choose([&](u32 line, int) { return rows[line]; });
+  u32 k = 0, next_k = -1, first_channel = 0;
   const auto look_ahead = [&] {
-    next_k = next_offset(mask, next_k + 1);
-    const int* column = layer.table + next_k * layer.rows;
-    next_sources.choose([&](int line) { return next_k < offsets && rows[line] >= 0 ? column[rows[line]] : -1; });
+    next_k = min(next_offset(mask, next_k + 1), offsets - 1);
+    const int* column = layer.table + u64(next_k) * u32(layer.rows);
+    next_sources.choose([&](u32, int copy) { return column[u32(outputs.rows[copy])]; });
   };
   look_ahead();
-  const Tile tile = multiply_stages(stages, taken * ((channels + DEPTH - 1) / DEPTH), [&](Stage& stage) {
+  Tile tile;
+  if (layer.bias) {
+    tile.for_each([&](u32, u32, u32 place, Sum& sum) { sum = widen(layer.bias[min(first_column + place, width - 1)]); });
+  }
+  multiply_stages(tile, stages, taken * ((channels + DEPTH - 1) / DEPTH), [&](Stage& stage) {
     if (first_channel == 0) sources = next_sources, k = next_k, look_ahead();
     Gather<Right> steps;
-    steps.choose([&](int line) { return first_channel + line < channels ? k * channels + first_channel + line : -1; });
+    steps.choose([&](u32 line, int) { return first_channel + line < channels ? k * channels + first_channel + line : -1; });
     sources.begin(stage.left, layer.features, channels, first_channel);
     steps.begin(stage.right, layer.weights, width, first_column);
     first_channel = first_channel + DEPTH < channels ? first_channel + DEPTH : 0;
@@ -67,26 +70,28 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
   // The sums go through shared memory, to be stored in whole pieces.
   using Result = Panel<ROWS, COLUMNS>;
   Result& result = *(Result*)stages;
-  const auto bias = [&](int column) { return layer.bias && column < width ? widen(layer.bias[column]) : Sum(0); };
   __syncthreads();
-  bool has_nan = false;
-  tile.for_each([&](int line, int place, Sum sum) {
-    has_nan |= isnan(sum);
-    result.value(line, place) = narrow<Value>(sum + bias(first_column + place));
+  Sum total = 0;
+  tile.for_each([&](u32 line, u32 further, u32 place, Sum sum) {
+    total += sum, result.value(line, place, further) = narrow<Value>(sum);
   });
-  if (__syncthreads_or(has_nan)) {
-    for (int item = threadIdx.x; item < ROWS * COLUMNS; item += THREADS) {
-      const int row = rows[item / COLUMNS], column = first_column + item % COLUMNS;
+  if (__syncthreads_or(isnan(total))) {
+#pragma unroll 1
+    for (u32 item = threadIdx.x; item < ROWS * COLUMNS; item += THREADS) {
+      const u32 column = first_column + item % COLUMNS;
       Value& value = result.value(item / COLUMNS, item % COLUMNS);
-      if (row < 0 || column >= width || !isnan(widen(value))) continue;
-      value = over_present_offsets(layer.table + row, layer.rows, offsets, (const Value*)layer.features, channels,
-                                   (const Value*)layer.weights + column, width, bias(column));
+      if (column >= width || !isnan(widen(value))) continue;
+      value = over_present_offsets(layer.table + rows[item / COLUMNS], layer.rows, offsets, (const Value*)layer.features,
+                                   channels, (const Value*)layer.weights + column, width,
+                                   layer.bias ? widen(layer.bias[column]) : 0);
     }
     __syncthreads();
   }
-  for (int item = threadIdx.x; item < Result::SIZE; item += THREADS) {
-    const int line = item / Result::PIECES, place = item % Result::PIECES, piece = first_column / PIECE + place;
-    if (rows[line] < 0 || piece >= width / PIECE) continue;
-    *(uint4*)&layer.out[i64(rows[line]) * (width / PIECE) + piece] = *(const uint4*)&result.piece(line, place);
+  const u32 place = threadIdx.x % Result::PIECES, piece = first_column / PIECE + place, line = threadIdx.x / Result::PIECES;
+#pragma unroll
+  for (u32 further = 0; further < ROWS; further += THREADS / Result::PIECES) {
+    if (line + further >= min(lines, u32(ROWS)) || piece >= width / PIECE) break;
+    Piece<Value>* target = layer.out + piece + u64(rows[line + further]) * (width / PIECE);
+    *(uint4*)target = *(const uint4*)&result.piece(line, place, further);
   }
 }

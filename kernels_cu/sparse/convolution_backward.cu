@@ -34,21 +34,22 @@ sum_outer_products(Parts parts, const int2* __restrict__ pairs, const Piece<Valu
   Gather<Left> inputs;  // read a stage ahead, so that no copy waits for them
   Gather<Right> outputs;
   const auto look_ahead = [&] {
-    inputs.choose([&](int line) { return line < left ? pairs[line].x : -1; });
-    outputs.choose([&](int line) { return line < left ? pairs[line].y : -1; });
+    inputs.choose([&](int line, int) { return line < left ? pairs[line].x : -1; });
+    outputs.choose([&](int line, int) { return line < left ? pairs[line].y : -1; });
     pairs += DEPTH, left -= DEPTH;
   };
   const int count = (left + DEPTH - 1) / DEPTH;
   look_ahead();
-  const Tile tile = multiply_stages(stages, count, [&](Stage& stage) {
+  Tile tile;
+  multiply_stages(tile, stages, count, [&](Stage& stage) {
     inputs.begin(stage.left, features, channels, first_channel);
     outputs.begin(stage.right, grad, width, first_column);
     look_ahead();
   });
   Sum* corner = part_sums + (part * channels + first_channel) * width + first_column;
-  const int rows = channels - first_channel, columns = width - first_column;
-  tile.for_each([&](int row, int column, Sum sum) {
-    if (row < rows && column < columns) corner[row * width + column] = sum;
+  const u32 rows = channels - first_channel, columns = width - first_column;
+  tile.for_each([&](u32 row, u32 further, u32 column, Sum sum) {
+    if (row + further < rows && column < columns) corner[u64(row + further) * u32(width) + column] = sum;
   });
 }
 

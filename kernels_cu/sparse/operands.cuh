@@ -42,7 +42,7 @@ struct __align__(16) Piece {
 // ---- Copies to shared memory, which from compute capability 8.0 run while the thread goes on.
 
 template <class Value>
-__device__ void begin_copy(Piece<Value>& target, const Piece<Value>* source, bool present) {
+__device__ void begin_copy(Piece<Value>& target, const void* source, bool present) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :: "r"(u32(__cvta_generic_to_shared(&target))), "l"(source), "r"(present ? 16 : 0) : "memory");

@@ -14,33 +14,40 @@ struct Panel {
   static constexpr int PIECES = LENGTH / PIECE, SPAN = PIECES < 8 ? PIECES : 8, SIZE = LINES * PIECES;
   Piece<Value> pieces[SIZE];
 
-  __device__ Piece<Value>& piece(int line, int place) {
-    return pieces[line * PIECES + (TENSOR_CORES ? place ^ (line / (8 / SPAN) % SPAN) : place)];
+  // A constant number of lines `further` on costs no arithmetic, since the shuffle repeats every eight.
+  __device__ Piece<Value>& piece(u32 line, u32 place, u32 further = 0) {
+    line += further % 8;
+    const u32 shuffled = TENSOR_CORES ? place ^ (line / (8 / SPAN) % SPAN) : place;
+    return (pieces + (line * PIECES + shuffled))[further / 8 * 8 * PIECES];
   }
-  __device__ Value& value(int line, int place) { return piece(line, place / PIECE).values[place % PIECE]; }
+  __device__ Value& value(u32 line, u32 place, u32 further = 0) {
+    return piece(line, place / PIECE, further).values[place % PIECE];
+  }
 };
 
 // A thread's share of the copying of some rows of an array to the lines of a panel.
 template <class Target>
 struct Gather {
-  static constexpr int COPIES = (Target::SIZE + THREADS - 1) / THREADS;
+  static constexpr int COPIES = (Target::SIZE + THREADS - 1) / THREADS, LINES_APART = THREADS / Target::PIECES;
   int rows[COPIES];  // -1 gives zeros
 
-  __device__ static int line(int copy) { return (threadIdx.x + copy * THREADS) / Target::PIECES; }
-  __device__ static bool copies() { return Target::SIZE >= THREADS || threadIdx.x < Target::SIZE; }
+  __device__ static u32 first_line() { return threadIdx.x % Target::SIZE / Target::PIECES; }
 
+  // `row_of` takes a line, and the number of this thread's copy.
   template <class RowOf>
   __device__ void choose(RowOf row_of) {
 #pragma unroll
-    for (int copy = 0; copy < COPIES; ++copy) rows[copy] = copies() ? row_of(line(copy)) : -1;
+    for (int copy = 0; copy < COPIES; ++copy) rows[copy] = row_of(first_line() + copy * LINES_APART, copy);
   }
 
-  __device__ void begin(Target& panel, const Piece<Value>* array, int columns, int first_column) const {
-    const int place = threadIdx.x % Target::PIECES, piece = first_column / PIECE + place, pieces = columns / PIECE;
+  __device__ void begin(Target& panel, const Piece<Value>* array, u32 columns, u32 first_column) const {
+    if (Target::SIZE < THREADS && threadIdx.x >= Target::SIZE) return;
+    const u32 place = threadIdx.x % Target::PIECES, piece = first_column / PIECE + place, pieces = columns / PIECE;
+    const char* first = (const char*)(array + min(piece, pieces - 1));
 #pragma unroll
-    for (int copy = 0; copy < COPIES && copies(); ++copy) {
-      const bool present = rows[copy] >= 0 && piece < pieces;
-      begin_copy(panel.piece(line(copy), place), array + (present ? i64(rows[copy]) * pieces + piece : 0), present);
+    for (int copy = 0; copy < COPIES; ++copy) {
+      const char* source = first + u64(u32(max(rows[copy], 0))) * u32(columns * sizeof(Value));
+      begin_copy(panel.piece(first_line(), place, copy * LINES_APART), source, (rows[copy] >= 0) & (piece < pieces));
     }
   }
 };
@@ -53,13 +60,14 @@ struct Stage {
   Right right;
 };
 
+// `for_each` visits the sums of a thread, each with its row in two terms, as a panel takes it, and its column.
 #if TENSOR_CORES
 struct Tile {
   static constexpr int OWN_ROWS = ROWS / DOWN, OWN_COLUMNS = COLUMNS / ACROSS;
   float sums[OWN_ROWS / 16][OWN_COLUMNS / 8][4] = {};
 
-  __device__ static int first_row() { return threadIdx.x / WARP / ACROSS * OWN_ROWS; }
-  __device__ static int first_column() { return threadIdx.x / WARP % ACROSS * OWN_COLUMNS; }
+  __device__ static u32 first_row() { return threadIdx.x / WARP / ACROSS * OWN_ROWS; }
+  __device__ static u32 first_column() { return threadIdx.x / WARP % ACROSS * OWN_COLUMNS; }
 
   __device__ static Fragments rounded(Fragments found) {
     if constexpr (sizeof(Value) == 4) {
@@ -71,15 +79,15 @@ struct Tile {
 
   // Sixteen places of two pieces' worth of lines: the near lines' two halves, and then the far ones'.
   template <class ByStep>
-  __device__ static Fragments across_lines(ByStep& panel, int step, int place) {
-    const int lane = lane_number();
+  __device__ static Fragments across_lines(ByStep& panel, u32 step, u32 place) {
+    const u32 lane = lane_number();
     if constexpr (sizeof(Value) == 2) {
-      return load_matrices<true>(&panel.piece(step + lane % 8 + lane / 16 * 8, place / 8 + lane / 8 % 2));
+      return load_matrices<true>(&panel.piece(lane % 8 + lane / 16 * 8, place / 8 + lane / 8 % 2, step));
     } else {
       Fragments found;
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
-        found.words[part] = bits_of(widen(panel.value(step + lane % 4 + part / 2 * 4, place + lane / 4 + part % 2 * 8)));
+        found.words[part] = bits_of(widen(panel.value(lane % 4, place + lane / 4 + part % 2 * 8, step + part / 2 * 4)));
       }
       return found;
     }
@@ -91,9 +99,9 @@ struct Tile {
       Fragments lefts[OWN_ROWS / 16];
 #pragma unroll
       for (int down = 0; down < OWN_ROWS / 16; ++down) {
-        const int row = first_row() + down * 16;
-        lefts[down] = rounded(LEFT_BY_STEP ? across_lines(stage.left, step, row)
-            : load_matrices<false>(&stage.left.piece(row + lane_number() % 16, step / PIECE + lane_number() / 16)));
+        const u32 lane = lane_number();
+        lefts[down] = rounded(LEFT_BY_STEP ? across_lines(stage.left, step, first_row() + down * 16)
+            : load_matrices<false>(&stage.left.piece(first_row() + lane % 16, step / PIECE + lane / 16, down * 16)));
       }
 #pragma unroll
       for (int across = 0; across < OWN_COLUMNS / 16; ++across) {
@@ -108,12 +116,12 @@ struct Tile {
   }
 
   template <class Visit>
-  __device__ void for_each(Visit visit) const {
-    const int row = first_row() + lane_number() / 4, column = first_column() + lane_number() % 4 * 2;
+  __device__ void for_each(Visit visit) {
+    const u32 row = first_row() + threadIdx.x % WARP / 4, column = first_column() + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int own = 0; own < OWN_ROWS * OWN_COLUMNS / WARP; ++own) {
       const int down = own / 4 % (OWN_ROWS / 16), across = own / 4 / (OWN_ROWS / 16), part = own % 4;
-      visit(row + down * 16 + part / 2 * 8, column + across * 8 + part % 2, sums[down][across][part]);
+      visit(row, down * 16 + part / 2 * 8, (column + across * 8) | part % 2, sums[down][across][part]);
     }
   }
 };
@@ -123,8 +131,8 @@ struct Tile {
   static constexpr int SQUARES_DOWN = ROWS / DOWN / PIECE, SQUARES_ACROSS = COLUMNS / ACROSS / PIECE;
   Sum sums[SQUARES_DOWN * PIECE][SQUARES_ACROSS * PIECE] = {};
 
-  __device__ static int row(int own) { return (threadIdx.x / ACROSS + own / PIECE * DOWN) * PIECE + own % PIECE; }
-  __device__ static int column(int own) { return (threadIdx.x % ACROSS + own / PIECE * ACROSS) * PIECE + own % PIECE; }
+  __device__ static u32 row(int own) { return (threadIdx.x / ACROSS + own / PIECE * DOWN) * PIECE + own % PIECE; }
+  __device__ static u32 column(int own) { return (threadIdx.x % ACROSS + own / PIECE * ACROSS) * PIECE + own % PIECE; }
 
   __device__ void multiply(Stage& stage) {
 #pragma unroll
@@ -150,26 +158,26 @@ struct Tile {
   }
 
   template <class Visit>
-  __device__ void for_each(Visit visit) const {
+  __device__ void for_each(Visit visit) {
     constexpr int WIDTH = SQUARES_ACROSS * PIECE;
 #pragma unroll
     for (int own = 0; own < SQUARES_DOWN * PIECE * WIDTH; ++own) {
-      visit(row(own / WIDTH), column(own % WIDTH), sums[own / WIDTH][own % WIDTH]);
+      visit(row(own / WIDTH), 0, column(own % WIDTH), sums[own / WIDTH][own % WIDTH]);
     }
   }
 };
 #endif
 
-// The sum of the products of `count` stages, each of which a call of `fetch` begins to fill.
+// Add the products of `count` stages to a tile. A call of `fetch` begins to fill each.
 template <class Fetch>
-__device__ Tile multiply_stages(Stage* stages, int count, Fetch fetch) {
-  Tile tile;
+__device__ void multiply_stages(Tile& tile, Stage* stages, int count, Fetch fetch) {
+  Stage* filled = stages;
   for (int turn = 1 - STAGES; turn < count; ++turn) {
     if (turn >= 0) await_copies<STAGES - 2>();
     __syncthreads();
-    if (turn + STAGES - 1 < count) fetch(stages[(turn + STAGES - 1) % STAGES]);
+    if (turn + STAGES - 1 < count) fetch(*filled);
     close_copies();
-    if (turn >= 0) tile.multiply(stages[turn % STAGES]);
+    filled = filled == stages + STAGES - 1 ? stages : filled + 1;  // which is the oldest
+    if (turn >= 0) tile.multiply(*filled);
   }
-  return tile;
 }

@@ -5,6 +5,7 @@ import pytest
 
 from pcl_kernels.io import Cloud, read
 from pcl_kernels.sample import sample_scan
+from tests.support import needs_data
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 REAL_FILES = {

@@ -1,5 +1,6 @@
 """What holds for the CUDA path alone: it compiles, seldom launches or waits, and scales on a real GPU."""
 
+import importlib
 import io
 import re
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
-from tests import cudasim, naive
+from tests import clouds, cudasim, naive
 from tests.backends import simulated_cupy
 from tests.support import ROOT, assert_same, random_splits
 
@@ -173,3 +174,22 @@ def test_millions_of_points_give_the_cpus_bits_every_time(gpu, rng, voxel_size):
         expected = function(points, voxel_size, splits=splits, **options)
         for _ in range(3):
             assert_same(gpu.run(function, points, voxel_size, splits=splits, **options), expected)
+
+
+@pytest.mark.parametrize("device", ["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("kind", clouds.KINDS, ids=lambda kind: kind.__name__)
+def test_queries_that_share_a_walk_get_the_cpus_bits(request, rng, monkeypatch, device, kind):
+    backend = request.getfixturevalue(device)
+    monkeypatch.setattr(importlib.import_module("pcl_kernels._cuda.search.neighbors"), "TOGETHER_QUERIES", 0)
+    monkeypatch.setattr(importlib.import_module("pcl_kernels._cuda.search.tree"), "UNSORTED_QUERIES", 0)
+    points, queries = (clouds.make(kind, rng, rows, 3, np.float32) for rows in (1500, 400))
+    points[::50], queries[::9] = np.nan, np.inf
+    apart = {"queries": queries, "splits": [0, 5, 5, 1500], "query_splits": [0, 40, 80, 400]}
+    for k, options in [(1, apart), (30, apart), (16, {}), (3, {"radius": 0.05, "splits": [0, 1, 700, 1500]})]:
+        expected = pk.knn(points, k, **options)
+        assert_same(backend.run(pk.knn, points, k, method="tree", **options), expected)
+    for radius in (0, 0.05):
+        expected = pk.radius_search(points, radius, **apart)
+        assert_same(backend.run(pk.radius_search, points, radius, **apart), expected)
+    for radius in (0.7, np.inf):
+        assert_same(backend.run(pk.radius_count, points, radius), pk.radius_count(points, radius))

@@ -87,6 +87,10 @@ class Draw:
                 patch.setattr("pcl_kernels._cpu.search.tree.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.MANY_NEIGHBORS", 40)
+            if self.backend.name != "cpu" and self.chance(0.5):
+                for name in ("neighbors.TOGETHER_QUERIES", "tree.UNSORTED_QUERIES"):
+                    module, constant = name.split(".")
+                    patch.setattr(importlib.import_module(f"pcl_kernels._cuda.search.{module}"), constant, 0)
             check(self)
         return True
 

@@ -16,7 +16,7 @@ from ..._types import (
 from ..runtime.compiler import helper
 from ..runtime.parallel import kernel
 from ..runtime.pointers import pointer_into
-from ..runtime.vectors import convert, lane_numbers, load, minimum, select, splat, store
+from ..runtime.vectors import convert, lane_numbers, load, minimum, select, splat, square_root, store
 from .normals import LANES, Triple, points_at
 
 SQUEEZE = (1 - 1 / FLATNESS) / 4
@@ -82,7 +82,7 @@ def _add_pairs(
         _add_direction(sums, arm, first, along_first, weight * of_first)
     if method == PLANE_TO_PLANE:
         _add_direction(sums, arm, second, along_second, weight * of_second)
-    _add(sums, 27, weight * square)
+    _add(sums, 27, weight * square_root(square_root(square)))
     _add(sums, 28, weight)
 
 

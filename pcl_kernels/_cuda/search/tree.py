@@ -40,6 +40,7 @@ class Tree(NamedTuple):
     device_sizes: Array | None
     sizes: HostArray
     total_rows: int
+    is_sorted: bool
     curve: tuple[Array, Array] | None = None  # the clouds' extents, and each row's code, in the first round
     first_leaf: int = 0  # in a part of a tree, within the whole
 
@@ -99,7 +100,7 @@ def lay_out(points: Array, splits: HostArray, order: Array | None = None) -> Tre
     _lay_out[points.dtype](
         rows.size, points, dimensions, order, both[0], both[1], len(sizes), coordinates, rows
     )
-    return Tree(coordinates, rows, None, None, both[1], None, sizes, len(points))
+    return Tree(coordinates, rows, None, None, both[1], None, sizes, len(points), order is not None)
 
 
 def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:

@@ -24,7 +24,8 @@ MAX_ITERATIONS = 64
 SETTLED = 1e-3  # of max_distance: a step that moves the points by less is the last
 # The weights' scale starts at max_distance, and then shrinks to so many times the typical gap, or the last
 # step.
-GAPS_IN_SCALE, STEPS_IN_SCALE = 5.0, 3.0
+# Gaps between points are mostly their spacing, and so vary less than those between surfaces.
+GAPS_IN_SCALE, STEPS_IN_SCALE = (3.0, 8.0, 8.0), 3.0
 # The first steps take only so many of the source's points, until they are within so many times of settling.
 ROUGH_POINTS, ROUGHLY = 3000, 5
 LEAST_HOLD = 2e-3  # the share of the pairs that must resist any motion
@@ -192,8 +193,8 @@ def _iterate(whole: _Problem, matrix: HostArray, max_distance: float) -> tuple[H
         move = -np.linalg.pinv(hessian / np.outer(units, units), 1e-9, hermitian=True) @ (sums[21:27] / units)
         matrix = _motion(move[:3] / radius, move[3:], centre) @ matrix
         centre, last_scale = centre + move[3:], scale
-        gap, length = math.sqrt(max(sums[27], 0) / sums[28]), math.hypot(*move)
-        scale = min(max(GAPS_IN_SCALE * gap, STEPS_IN_SCALE * length, SETTLED * reach), reach)
+        gap, length = (sums[27] / sums[28]) ** 2, math.hypot(*move)
+        scale = min(max(GAPS_IN_SCALE[whole.method] * gap, STEPS_IN_SCALE * length, SETTLED * reach), reach)
         here = visited[-1] + move  # the pairs may flip to and fro between two poses
         unrest = min(math.dist(here, there) for there in visited[-3:]) / (SETTLED * reach)
         visited.append(here)
