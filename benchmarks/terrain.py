@@ -40,7 +40,7 @@ def _ground_by_patchwork(scan: LabelledScan) -> Any:
 def _for_pdal(points: Any, is_ground: Any = False) -> Any:
     names = "X", "Y", "Z", "Classification", "ReturnNumber", "NumberOfReturns"
     columns = np.broadcast_arrays(*points.T, np.uint8(1) + is_ground, np.uint8(1), np.uint8(1))
-    return np.rec.fromarrays(columns, names=names)  # type: ignore[call-overload]
+    return np.rec.fromarrays(columns, names=names)
 
 
 def _by_pdal(stage: str, records: Any) -> Any:

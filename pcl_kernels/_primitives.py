@@ -5,7 +5,7 @@ this.
 """
 
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -28,11 +28,7 @@ class Sites(Protocol):
         """A row that has the site of an earlier one, or -1."""
 
 
-TreeT = TypeVar("TreeT", bound=Tree)
-SitesT = TypeVar("SitesT", bound=Sites)
-
-
-class Primitives(Protocol[TreeT, SitesT]):
+class Primitives[TreeT: Tree, SitesT: Sites](Protocol):
     """The functions of the modules ``_cpu`` and ``_cuda``."""
 
     # ---- The device
@@ -424,4 +420,4 @@ class Primitives(Protocol[TreeT, SitesT]):
         """
 
 
-Kernels: TypeAlias = Primitives[Tree, Sites]  # either backend's, as the operators see them
+type Kernels = Primitives[Tree, Sites]  # either backend's, as the operators see them

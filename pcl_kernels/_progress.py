@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
-def counting(items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
+def counting[Item](items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return items
     from tqdm import tqdm
@@ -15,7 +13,7 @@ def counting(items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
     return tqdm(items, total=total, unit=unit, leave=False)
 
 
-def counting_points(
+def counting_points[Item](
     chunks: Iterable[Item], chunking: Any, size: Callable[[Any], int] = len
 ) -> Iterator[Item]:
     """`chunking.total` is known once the first chunk has been read, if it ever is."""

@@ -1,14 +1,11 @@
 """Short descriptions of results: shapes and counts, not pages of numbers."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 MOST_SHOWN = 8  # elements of an array
 
 
-Result = TypeVar("Result", bound=type)
-
-
-def summarised(kind: Result) -> Result:
+def summarised[Result: type](kind: Result) -> Result:
     """Give a dataclass or named tuple of arrays a short ``repr``."""
     kind.__repr__ = _summary  # type: ignore[method-assign, assignment]
     return kind

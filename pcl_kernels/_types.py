@@ -1,11 +1,11 @@
 """The records and constants that the operators and both backends share."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy.typing as npt
 
-Array: TypeAlias = Any  # a NumPy or CuPy array; in public signatures, also a PyTorch tensor or a list
-HostArray: TypeAlias = npt.NDArray[Any]
+type Array = Any  # a NumPy or CuPy array; in public signatures, also a PyTorch tensor or a list
+type HostArray = npt.NDArray[Any]
 
 MAX_ROWS = 2**31 - 1  # indices are int32
 

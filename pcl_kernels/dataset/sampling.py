@@ -1,16 +1,14 @@
 """Judge many files by a few."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer", bound=Hashable)
 
 MOST_ASKED = 15
 CLEAR_LEAD = 2
 
 
-def commonest(items: Sequence[Item], ask: Callable[[Item], Answer | None]) -> Answer | None:
+def commonest[Item, Answer: Hashable](
+    items: Sequence[Item], ask: Callable[[Item], Answer | None]
+) -> Answer | None:
     """The answer of most items in a sample, so that an odd one does not decide. None is no answer."""
     votes: dict[Answer, int] = {}
     for answer in filter(None, map(ask, _spread(items))):
@@ -21,7 +19,7 @@ def commonest(items: Sequence[Item], ask: Callable[[Item], Answer | None]) -> An
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def _spread(items: Sequence[Item]) -> Iterator[Item]:
+def _spread[Item](items: Sequence[Item]) -> Iterator[Item]:
     """Every item once: the first, the middle one, those at the quarters, and so on."""
     yield from items[:1]
     for level in reversed(range(len(items).bit_length())):

@@ -1,5 +1,6 @@
 """Write the vertices of a binary PLY file."""
 
+import math
 from typing import BinaryIO
 
 import numpy as np
@@ -44,7 +45,7 @@ def _without_long_integers(source: Source, taken: set[str]) -> list[Recoding]:
             limits = map(np.iinfo, (np.int32, np.uint32))
             fitting = (each.dtype for each in limits if source.summary(name).within(each.min, each.max))
             stored, (column,) = next(fitting, np.float64), header_names([ascii_name(name)])
-            parts = [None] if values.ndim == 1 else range(np.prod(values.shape[1:]))
+            parts = [None] if values.ndim == 1 else range(math.prod(values.shape[1:]))
             found += [
                 recode(source, name, column if part is None else f"{column}_{part}", stored, part=part)
                 for part in parts
