@@ -109,9 +109,10 @@ __device__ inline float convert<float, double>(double a) {
   return result;
 }
 
+// For floats, whether the difference is above zero and not NaN: a comparison would flush subnormals.
 template <class T>
 __device__ bool less(T a, T b) { return a < b; }
-__device__ inline bool less(float a, float b) { return convert<double>(a) < convert<double>(b); }
+__device__ inline bool less(float a, float b) { return __float_as_uint(subtract(b, a)) - 1 < 0x7f800000u; }
 
 }  // namespace exact
 
@@ -134,6 +135,7 @@ __device__ Real magnitude(Real value) { return real_of(BitsOf<Real>(bits_of(valu
 template <class Real>
 __device__ bool is_finite(const Real* point, i64 dimensions) {
   bool finite = true;
+  if (dimensions == 3) return isfinite(point[0]) & isfinite(point[1]) & isfinite(point[2]);
   for (i64 axis = 0; axis < dimensions; ++axis) finite &= isfinite(point[axis]);
   return finite;
 }

@@ -137,6 +137,9 @@ class Primitives[TreeT: Tree, SitesT: Sites](Protocol):
 
     # ---- Boxes, in the tables that ``_types`` describes
 
+    def box_table(self, boxes: Array, margin: float) -> Array:
+        """The table of `_types`. A box with a negative size, or a number that is not finite, is missing."""
+
     def find_boxes(
         self,
         points: Array,

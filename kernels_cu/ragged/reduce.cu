@@ -22,8 +22,8 @@ struct Column {
   }
 
   // Rows are read a batch at a time, because the loads can overlap and the additions cannot.
+  template <int BATCH = 4>
   __device__ Total fold(i64 first, i64 end, i64 operation) const {
-    constexpr int BATCH = 4;
     Total total = (*this)[first];
     if (operation == SUM || operation == MEAN) total = exact::add(total, Total(0));  // sums start from +0
     for (i64 position = first + 1; position < end; position += BATCH) {
@@ -51,7 +51,7 @@ __global__ void fold_full_runs(const Value* values, const int* order, const Valu
   const i64 run = covered - (covered - row_splits[segment]) % RUN_LENGTH;
   if (run + RUN_LENGTH > row_splits[segment + 1]) return;
   const Column<Value, Total> column = {values + item % channels, order, weights, channels};
-  run_totals[item] = column.fold(run, run + RUN_LENGTH, operation);
+  run_totals[item] = column.template fold<16>(run, run + RUN_LENGTH, operation);
 }
 
 template <class Value, class Total>
@@ -66,7 +66,7 @@ __global__ void segment_reduce(const Value* values, const int* order, const Valu
   Total total = 0;
   if (full_runs) {
     const Column<Total, Total> runs = {run_totals + channel, nullptr, nullptr, channels};
-    total = runs.fold(first / RUN_LENGTH, first / RUN_LENGTH + full_runs, operation);
+    total = runs.template fold<16>(first / RUN_LENGTH, first / RUN_LENGTH + full_runs, operation);
   }
   if (rest < end) {
     const Column<Value, Total> column = {values + channel, order, weights, channels};
@@ -93,14 +93,14 @@ __global__ void bid_for_mode(const i64* __restrict__ labels, const i64* __restri
 }
 
 // Each element that equals its segment's extreme, or is NaN as that is, bids its row: the lowest wins.
+// `owners` has each position's segment.
 template <class Value>
 __global__ void bid_for_extreme(const Value* __restrict__ values, const int* __restrict__ order,
-                                const i64* __restrict__ row_splits, i64 segments, i64 channels,
+                                const int* __restrict__ owners, const i64* __restrict__ end, i64 channels,
                                 const Value* __restrict__ extremes, int* winners) {
-  const i64 position = thread_number() / channels, channel = thread_number() % channels;
-  if (position >= row_splits[segments]) return;
-  const i64 row = order ? order[position] : position;
-  const i64 item = segment_of(row_splits, segments, position) * channels + channel;
+  const i64 position = thread_number() / channels, channel = thread_number() - position * channels;
+  if (position >= *end) return;
+  const i64 row = order ? order[position] : position, item = owners[position] * channels + channel;
   const Value value = values[row * channels + channel], extreme = extremes[item];
   const bool ties = extreme != extreme ? value != value
                                        : !exact::less(value, extreme) && !exact::less(extreme, value);

@@ -16,13 +16,22 @@ __global__ void measure_segments(const Real* __restrict__ points, i64 count, i64
 
   const bool together = __all_sync(ALL_LANES, segment == __shfl_sync(ALL_LANES, segment, 0));
   const int axes = min(int(dimensions), CURVE_AXES);
-  for (int field = 0; field < 2 * axes; ++field) {
-    const u64 rank = rank_of(exact::convert<double>(point[field / 2]));
-    u64 value = !finite ? 0 : field % 2 ? rank : ~rank;
-    if (together) value = warp_max(value);
-    u64* extent = extents + segment * 2 * axes + field;
-    if ((!together || lane_number() == 0) && value > peek(extent)) atomicMax(extent, value);
+  u64* extent = extents + segment * 2 * axes;
+  u64 kept = 0;  // by the lane of the field's number, if the warp has one segment
+  for (int axis = 0; axis < axes; ++axis) {
+    const u64 rank = rank_of(exact::convert<double>(point[axis]));
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      const u64 value = !finite ? 0 : side ? rank : ~rank;
+      if (together) {
+        const u64 largest = warp_max(value);
+        kept = lane_number() == 2 * axis + side ? largest : kept;
+      } else if (value > peek(extent + 2 * axis + side)) {
+        atomicMax(extent + 2 * axis + side, value);
+      }
+    }
   }
+  if (kept && kept > peek(extent + lane_number())) atomicMax(extent + lane_number(), kept);
 }
 
 __device__ inline double half_of_rank(u64 rank) {
@@ -166,10 +175,19 @@ __global__ void lay_out(const Real* __restrict__ points, i64 dimensions, const i
   const i64 row = position >= splits[cloud + 1] ? -1 : order ? order[position] : position;
   const bool present = row >= 0 && is_finite(points + row * dimensions, dimensions);
   rows[thread_number()] = row;
-  for (i64 axis = 0; axis < dimensions; ++axis) {
-    coordinates[(leaf * dimensions + axis) * WARP + lane_number()] =
-        present ? points[row * dimensions + axis] : not_a_number<Real>();
-  }
+  points += max(row, 0ll) * dimensions, coordinates += leaf * dimensions * WARP + lane_number();
+#pragma unroll 1
+  for (i64 axis = 0; axis < dimensions; ++axis) coordinates[axis * WARP] = present ? points[axis] : not_a_number<Real>();
+}
+
+// The lanes' largest or smallest number, by its rank; or NaN if they all have that.
+template <bool LARGEST, class Real>
+__device__ Real extreme_of_warp(Real value) {
+  using Bits = BitsOf<Real>;
+  constexpr Bits ALL = ~Bits(0), SIGN = ~(ALL >> 1), FLIP = LARGEST ? 0 : ALL;
+  const Bits own = bits_of(value) ^ (bits_of(value) & SIGN ? ALL : SIGN);
+  const Bits rank = warp_max(isnan(value) ? 0 : own ^ FLIP) ^ FLIP;
+  return real_of(Bits(rank ^ (rank & SIGN ? SIGN : ALL)));
 }
 
 // A warp for each entry of a level bounds the 32 things below it: a leaf's points, with one corner each, or a
@@ -182,14 +200,11 @@ __global__ void bound_level(const Real* below, const int* rows_below, i64 corner
   const u32 row = entry < entries ? rows_below[thread_number()] : -1;
   const int lowest_row = ~warp_max(~row);
   if (lane_number() == 0) lowest_rows[entry] = lowest_row;
+#pragma unroll 1
   for (i64 axis = 0; axis < dimensions; ++axis) {
     const i64 at = (entry * dimensions + axis) * corners * WARP + lane_number();
-    Real low = entry < entries ? below[at] : not_a_number<Real>();
-    Real high = entry < entries ? below[at + (corners - 1) * WARP] : low;
-    for (int step = 1; step < WARP; step *= 2) {
-      low = exact::smaller(low, __shfl_xor_sync(ALL_LANES, low, step));
-      high = exact::larger(high, __shfl_xor_sync(ALL_LANES, high, step));
-    }
+    const Real low = extreme_of_warp<false>(entry < entries ? below[at] : not_a_number<Real>());
+    const Real high = extreme_of_warp<true>(entry < entries ? below[at + (corners - 1) * WARP] : not_a_number<Real>());
     Real* box = boxes + (entry / WARP * dimensions + axis) * 2 * WARP + entry % WARP;
     if (lane_number() < 2) box[lane_number() * WARP] = lane_number() ? high : low;
   }

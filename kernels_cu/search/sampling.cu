@@ -7,7 +7,9 @@ struct __align__(2 * sizeof(Bits)) Bid {
   u32 row;
 
   __device__ void raise(Bid other) {
-    *this = (other.score > score) | ((other.score == score) & (other.row < row)) ? other : *this;
+    bool wins = (other.score > score) | ((other.score == score) & (other.row < row));
+    if constexpr (sizeof(Bits) == 4) wins = (u64(other.score) << 32 | row) > (u64(score) << 32 | other.row);
+    *this = wins ? other : *this;
   }
   __device__ Bid best_of_warp() const {
     const Bits best = warp_max(score);
@@ -15,12 +17,12 @@ struct __align__(2 * sizeof(Bits)) Bid {
   }
   // Calls alternate between two sets of places, so that one barrier is enough.
   template <int WARPS>
-  __device__ Bid best_of_block(int turn) const {
+  __device__ Bid best_of_block(u32 turn) const {
     __shared__ Bid warp_bids[2][WARPS];
     const Bid best = best_of_warp();
     if (lane_number() == 0) warp_bids[turn % 2][threadIdx.x / WARP] = best;
     __syncthreads();
-    return warp_bids[turn % 2][lane_number() % WARPS].best_of_warp();
+    return warp_bids[turn % 2][threadIdx.x % WARPS].best_of_warp();
   }
 };
 
@@ -84,65 +86,99 @@ sample_in_registers(const float* __restrict__ points, const i64* __restrict__ pl
   }
 }
 
-// Each leaf knows its best bid, and so does each node of leaves. A new sample can change one only if it is
-// nearer to its box than that, so the rest are skipped. A node that changes finds its bid again a turn later.
+// A thread's region of a cloud: some whole nodes of leaves, and in three dimensions the box around them.
+template <class Real, bool EUCLIDEAN_3D>
+struct Region {
+  Real lower[3], upper[3];
+
+  __device__ Region(const Tree<Real>& tree, int first_leaf, int end_leaf) {
+    for (int axis = 0; axis < 3 * EUCLIDEAN_3D; ++axis) {
+      Real low = infinity<Real>(), high = -low;
+      for (int leaf = first_leaf; leaf < end_leaf; ++leaf) {
+        const Real* box = tree.boxes + (i64(leaf / WARP) * 3 + axis) * 2 * WARP + leaf % WARP;
+        low = exact::smaller(low, box[0]), high = exact::larger(high, box[WARP]);
+      }
+      lower[axis] = low, upper[axis] = high;
+    }
+  }
+
+  __device__ BitsOf<Real> distance(const Probe<Real, EUCLIDEAN_3D>& sample) const {
+    if (!EUCLIDEAN_3D) return 0;
+    return sample.template sum<2>([&](int axis, Real own) {
+      return exact::larger(exact::larger(exact::subtract(lower[axis], own), exact::subtract(own, upper[axis])), Real(0));
+    });
+  }
+};
+
+// Each leaf knows its best bid, and so does each region. A new sample can change one only if it is nearer to
+// its box than that, so the rest are skipped. A region that changes finds its bid again a turn later.
 template <class Real, bool EUCLIDEAN_3D>
 __global__ void __launch_bounds__(TREE_THREADS)
 sample_by_tree(Tree<Real> tree, const Real* __restrict__ points, const i64* __restrict__ plan,
-               BitsOf<Real>* scores, Bid<BitsOf<Real>>* leaf_bids, Bid<BitsOf<Real>>* node_bids, int* overflow,
-               int* samples) {
+               BitsOf<Real>* scores, Bid<BitsOf<Real>>* leaf_bids, u32* overflow, int* samples) {
   using Bits = BitsOf<Real>;
-  constexpr int WARPS = TREE_THREADS / WARP, QUEUE_SIZE = 1024;
+  constexpr u32 WARPS = TREE_THREADS / WARP, QUEUE_SIZE = 1024;
   constexpr Bits UNKNOWN = ~Bits(0);
-  __shared__ int queued[2];  // for even and odd turns, so that one can be cleared while the other is read
-  __shared__ int queue[QUEUE_SIZE];
+  constexpr Bid<Bits> NONE = {0, ~0u};
+  __shared__ u32 queued[2];  // for even and odd turns, so that one can be cleared while the other is read
+  __shared__ u32 queue[QUEUE_SIZE];
   const Job job(plan);
   if (job.turns == 0) return;
-  const int first_leaf = tree.leaf_splits[blockIdx.x], end_leaf = first_leaf + nodes_for(tree.sizes[blockIdx.x]);
-  const int warp = threadIdx.x / WARP, end_node = nodes_for(end_leaf), all_nodes = nodes_for(tree.leaves);
-  const int first_node = first_leaf / WARP + warp;  // nodes are dealt to the warps in turn
-  node_bids += blockIdx.x;                          // two clouds may share a node, but not its bid
-  const auto queue_at = [&](int index) -> int& { return index < QUEUE_SIZE ? queue[index] : overflow[first_leaf + index]; };
+  const u32 first_leaf = tree.leaf_splits[blockIdx.x], leaves = nodes_for(tree.sizes[blockIdx.x]);
+  const u32 lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, end_leaf = first_leaf + leaves;
+  // Regions are dealt to the warps in turn, so that those which a sample changes are opened side by side.
+  const u32 span = ((nodes_for(end_leaf) - first_leaf / WARP - 1) / TREE_THREADS + 1) * WARP;
+  const u32 warp_start = first_leaf / WARP * WARP + warp * span, own_start = warp_start + lane * WARPS * span;
+  const Region<Real, EUCLIDEAN_3D> region(tree, max(own_start, first_leaf), min(own_start + span, end_leaf));
+  Bid<Bits> region_bid = own_start < end_leaf ? Bid<Bits>{UNKNOWN, ~0u} : NONE;
+
   u32 row = job.first_finite(points, tree.dimensions);
+  for (u32 leaf = first_leaf + threadIdx.x; leaf < end_leaf; leaf += TREE_THREADS) leaf_bids[leaf] = {0, row};
   if (threadIdx.x == 0) queued[0] = 0;
+  overflow += first_leaf, samples += job.first_sample;
   __syncthreads();
 
-  for (int turn = 0; turn < job.turns; ++turn) {
-    if (threadIdx.x == 0) samples[job.first_sample + turn] = row;
-    const Probe<Real, EUCLIDEAN_3D> sample(points + row * tree.dimensions, 1, tree.dimensions, 2);
-    Bid<Bits> best = {0, ~0u};
+  for (u32 turn = 0; turn < job.turns; ++turn) {
+    if (threadIdx.x == 0) samples[turn] = row;
+    const u32 dimensions = EUCLIDEAN_3D ? 3 : tree.dimensions;
+    const Probe<Real, EUCLIDEAN_3D> sample(points + u64(row) * dimensions, 1, dimensions, 2);
+    const bool opens = (region.distance(sample) + 1 < region_bid.score) | (region_bid.row == row);
+    Bid<Bits> best = opens ? NONE : region_bid;
 
     // Queue the leaves that may change. The others bid as before.
-    for (int base = first_node; base < end_node; base += TREE_THREADS) {
-      const int own_node = base + lane_number() * WARPS;
-      bool opens = own_node < end_node;
-      if (opens && turn && all_nodes > 1) {
-        const Bid<Bits> bid = node_bids[own_node];
-        const Bits distance = sample.to_box(tree, all_nodes + own_node / WARP, own_node % WARP);
-        opens = distance + 1 < bid.score || bid.row == row;
-        if (!opens) best.raise(bid);
+    for (u32 lanes = __ballot_sync(ALL_LANES, opens); lanes; lanes &= lanes - 1) {
+      const u32 owner = __ffs(lanes) - 1, start = warp_start + owner * WARPS * span;
+      Bid<Bits> unchanged = NONE;
+      bool any_change = false;
+#pragma unroll 1
+      for (u32 leaf = start + lane; leaf < min(start + span, end_leaf); leaf += WARP) {
+        if (leaf < first_leaf) continue;
+        const Bid<Bits> bid = leaf_bids[leaf];
+        if ((sample.to_box(tree, leaf / WARP, lane) + 1 < bid.score) | (bid.row == row)) {
+          const u32 place = atomicAdd(queued + turn % 2, 1u);
+          if (place < QUEUE_SIZE) queue[place] = leaf; else overflow[place] = leaf;
+          any_change = true;
+        } else {
+          unchanged.raise(bid);
+        }
       }
-      for (u32 lanes = __ballot_sync(ALL_LANES, opens); lanes; lanes &= lanes - 1) {
-        const int owner = __ffs(lanes) - 1, node = base + owner * WARPS, leaf = node * WARP + lane_number();
-        const bool is_own = leaf >= first_leaf && leaf < end_leaf;
-        Bid<Bits> bid = !is_own ? Bid<Bits>{0, ~0u} : turn ? leaf_bids[leaf] : Bid<Bits>{0, row};
-        const bool changes = sample.to_box(tree, node) + 1 < bid.score || bid.row == row;
-        if (changes) queue_at(atomicAdd(queued + turn % 2, 1)) = leaf; else best.raise(bid);
-        bid = __any_sync(ALL_LANES, changes) ? Bid<Bits>{UNKNOWN, 0} : bid.best_of_warp();
-        if (lane_number() == owner) node_bids[node] = bid;
-      }
+      best.raise(unchanged);
+      unchanged = __any_sync(ALL_LANES, any_change) ? Bid<Bits>{UNKNOWN, ~0u} : unchanged.best_of_warp();
+      if (lane == owner) region_bid = unchanged;
     }
     __syncthreads();
 
     if (threadIdx.x == 0) queued[1 - turn % 2] = 0;
-    for (int index = WARPS - 1 - warp; index < queued[turn % 2]; index += WARPS) {
-      const i64 leaf = queue_at(index), slot = leaf * WARP + lane_number();
+#pragma unroll 1
+    for (u32 place = warp, count = queued[turn % 2]; place < count; place += WARPS) {
+      const u32 leaf = place < QUEUE_SIZE ? queue[place] : overflow[place];
+      const u64 slot = u64(leaf) * WARP + lane;
       Bid<Bits> bid = {turn ? scores[slot] : UNKNOWN, u32(tree.rows[slot])};
       const Bits distance = sample.to_point(tree, leaf);
-      bid.score = bid.row == row || distance > bits_of(infinity<Real>()) ? 0 : min(bid.score, Bits(distance + 1));
-      scores[slot] = bid.score;
+      const bool is_out = (bid.row == row) | (distance > bits_of(infinity<Real>()));
+      scores[slot] = bid.score = is_out ? 0 : min(bid.score, Bits(distance + 1));
       bid = bid.best_of_warp();
-      if (lane_number() == 0) leaf_bids[leaf] = bid;
+      if (lane == 0) leaf_bids[leaf] = bid;
       best.raise(bid);
     }
     row = best.template best_of_block<WARPS>(turn).row;

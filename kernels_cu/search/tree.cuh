@@ -45,8 +45,10 @@ struct Probe {
   __device__ Bits sum(Gap gap) const {
     Real total = 0;
     if constexpr (EUCLIDEAN_3D) {
+      const Real first_gap = gap(0, xyz[0]);
+      total = exact::multiply(first_gap, first_gap);
 #pragma unroll
-      for (int axis = 0; axis < 3; ++axis) total = add_axis<NORM>(total, gap(axis, xyz[axis]));
+      for (int axis = 1; axis < 3; ++axis) total = add_axis<NORM>(total, gap(axis, xyz[axis]));
     } else {
       for (i64 axis = 0; axis < dimensions; ++axis) {
         total = add_axis<NORM>(total, gap(axis, first[axis * stride]));

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from .boxes.contents import find_boxes
 from .boxes.fitting import fit_boxes
 from .boxes.overlap import box_iou, nms
+from .boxes.table import box_table
 from .geometry.alignment import alignment_sums
 from .geometry.dbscan import dbscan_components
 from .geometry.filters import in_bounds

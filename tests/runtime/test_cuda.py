@@ -81,7 +81,7 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
         (lambda points, cells: pk.scatter_reduce(points, cells.point_to_voxel, 3000), 8, 1),
         (
             lambda points, cells: pk.voxel_reduce_backward(points[cells.first_point], points, cells, "max"),
-            9,
+            10,
             0,
         ),
         (lambda points, cells: cells.members(), 5, 1),
@@ -96,11 +96,19 @@ def test_every_kernel_compiles_under_nvrtc_without_spills(name, architecture):
             1,
         ),
         (lambda points, cells: pk.cast_rays(points, (0, 0, 0), 1, (0, 0, 0, 4, 4, 4)), 2, 0),
-        (lambda points, cells: pk.points_in_boxes(points, points.reshape(-1, 8)[:9]), 1, 0),
-        (lambda points, cells: pk.box_members(points, points.reshape(-1, 8)[:9]), 7, 1),
-        (lambda points, cells: pk.box_iou(*[points.reshape(-1, 8)[:9]] * 2), 1, 0),
-        (lambda points, cells: pk.nms(points.reshape(-1, 8)[:9], points[:9, 0], 0.1), 5, 3),
+        (lambda points, cells: pk.points_in_boxes(points, points.reshape(-1, 8)[:9]), 2, 0),
+        (lambda points, cells: pk.box_members(points, points.reshape(-1, 8)[:9]), 8, 1),
+        (lambda points, cells: pk.box_iou(*[points.reshape(-1, 8)[:9]] * 2), 3, 0),
+        (lambda points, cells: pk.nms(points.reshape(-1, 8)[:9], points[:9, 0], 0.1), 6, 3),
         (lambda points, cells: pk.fit_boxes(points[:40], cells.counts[:40]), 6, 2),
+        (lambda points, cells: pk.to_dense(points[:9], cells.coords[:9], (40, 40, 40)), 1, 2),
+        (
+            lambda points, cells: pk.KernelMap.from_pairs(*[[cells.first_point[:9]] * 27] * 2, 3000, 3000),
+            3,
+            5,
+        ),
+        (lambda points, cells: pk.scan_ground(points), 7, 1),
+        (lambda points, cells: pk.rasterize(points, 1), 5, 1),
     ],
 )
 def test_launches_and_waits_per_call(simulator, rng, call, launches, syncs):

@@ -55,3 +55,20 @@ def test_no_points(backend):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pk.farthest_point_sample(np.ones((5, 3)), **{"n": 2} | options)
+
+
+@pytest.mark.parametrize("rows", [600, 1100, 2100, 4100, 8300])
+def test_each_size_of_block_and_clouds_that_share_a_node(backend, rng, rows):
+    points = rng.integers(0, 40, (rows + 90, 3)).astype(np.float32)
+    points[::70] = np.nan
+    options = {"splits": [0, 50, 50 + rows, 90 + rows], "start": 20}
+    expected = pk.farthest_point_sample(points, 12, **options)
+    assert_same(backend.run(pk.farthest_point_sample, points, 12, **options), expected)
+
+
+@pytest.mark.gpu
+def test_regions_of_several_nodes_and_more_leaves_than_the_queue_holds(gpu, rng):
+    points = rng.normal(size=(600_000, 3)).astype(np.float32)
+    options = {"splits": [0, 999, 600_000]}
+    expected = pk.farthest_point_sample(points, 200, **options)
+    assert_same(gpu.run(pk.farthest_point_sample, points, 200, **options), expected)

@@ -4,15 +4,13 @@ import cupy
 import numpy as np
 
 from ..._types import Array
-from ..launch import REALS, Source
-
-THREADS = 64  # for each cluster; most have a few hundred points
+from ..launch import BLOCK, REALS, Source
 
 _source = Source("boxes/fitting.cu", "boxes/table.cuh", "geometry/angles.cuh")
-_fit_boxes = _source.template("fit_boxes", REALS, block=THREADS)
+_fit_boxes = _source.template("fit_boxes", REALS)
 
 
 def fit_boxes(points: Array, order: Array, row_splits: Array) -> Array:
     out = cupy.full((len(row_splits) - 1, 7), np.nan, points.dtype)
-    _fit_boxes[points.dtype](len(out) * THREADS, points, points.shape[1], order, row_splits, out)
+    _fit_boxes[points.dtype](len(out) * BLOCK, points, points.shape[1], order, row_splits, out)
     return out

@@ -8,6 +8,7 @@ import numpy as np
 from ..._types import MEAN, RUN_LENGTH, Array
 from ..launch import REALS, Source, dtypes
 from .arrays import all_ones
+from .rows import segment_ids
 
 _VALUES_AND_TOTALS = [
     *(dtypes(name, name) for name in ("float32", "float64", "int64", "uint64")),
@@ -48,9 +49,11 @@ def segment_mode(labels: Array, row_splits: Array) -> Array:
 def segment_extreme_rows(values: Array, order: Array | None, row_splits: Array, operation: int) -> Array:
     extremes, channels = segment_reduce(values, order, row_splits, operation), math.prod(values.shape[1:])
     winners = all_ones(extremes.shape, np.int32)
-    _bid_for_extreme[values.dtype](
-        values.size, values, order, row_splits, len(extremes), channels, extremes, winners
-    )
+    if winners.size:
+        owners = segment_ids(row_splits, len(values))
+        _bid_for_extreme[values.dtype](
+            values.size, values, order, owners, row_splits[-1:], channels, extremes, winners
+        )
     return winners
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..._types import LEAF_SIZE, Array, HostArray
+from ..._types import Array, HostArray
 from ..launch import Source
 from .tree import REALS_AND_METRICS, build_tree
 
@@ -48,8 +48,7 @@ def farthest_point_sample(
         kernel(clouds * threads, points, plan, samples)
         return samples
     leaves, bits = len(tree.rows), f"u{points.itemsize}"
-    bids = [cupy.empty((count, 2), bits) for count in (leaves, leaves // LEAF_SIZE + clouds + 1)]
-    scratch = cupy.empty(tree.rows.size, bits), *bids, cupy.empty(leaves, np.int32)
+    scratch = cupy.empty(tree.rows.size, bits), cupy.empty((leaves, 2), bits), cupy.empty(leaves, np.uint32)
     kernel = _sample_by_tree[points.dtype, points.shape[1] == 3]
     kernel(clouds * TREE_THREADS, tree.struct, points, plan, *scratch, samples)
     return samples

@@ -7,7 +7,6 @@ from ..._dispatch import Backend, backend_for
 from ..._types import COUNT_BOXES, FIRST_BOX, LIST_BOXES, MAX_ROWS, Array, HostArray
 from ..ragged.rows import Members
 from ..search._search import row_splits_of
-from ._table import table_of
 
 
 def _check(
@@ -17,7 +16,7 @@ def _check(
     (margin,) = checks.numbers("margin", margin, (1,), "a number")
     clouds = checks.splits("splits", splits, len(points))
     box_splits = checks.matching_splits("box_splits", box_splits, len(boxes), clouds)
-    return points, clouds, table_of(backend, boxes, float(margin)), box_splits
+    return points, clouds, backend.kernels.box_table(boxes, float(margin)), box_splits
 
 
 def points_in_boxes(

@@ -7,7 +7,6 @@ from ..._dispatch import Backend, backend_for
 from ..._types import Array
 from ..ragged._reduce import take_rows
 from ..ragged._sorting import clouds_of, sort_keys, stable_order
-from ._table import table_of
 
 
 def box_iou(
@@ -40,7 +39,7 @@ def box_iou(
         b_splits = checks.matching_splits("b_splits", b_splits, len(b), splits)
         dtype = np.promote_types(a.dtype, b.dtype)
         checks.output_fits(backend, len(a) * len(b) * dtype.itemsize, "pass fewer rows of a at a time")
-        tables = table_of(backend, a), splits, table_of(backend, b), b_splits
+        tables = backend.kernels.box_table(a, 0.0), splits, backend.kernels.box_table(b, 0.0), b_splits
         return backend.give(backend.kernels.box_iou(*tables, bool(bev), dtype))
 
 
@@ -88,7 +87,7 @@ def nms(
         if scores.shape != (len(boxes),):
             raise ValueError(f"scores must have shape ({len(boxes)},), one for each box, not {scores.shape}")
         splits = checks.splits("splits", splits, len(boxes))
-        table, clouds = table_of(backend, boxes), clouds_of(backend, splits)
+        table, clouds = backend.kernels.box_table(boxes, 0.0), clouds_of(backend, splits)
         order = stable_order(backend, ~sort_keys(xp, scores), splits)
         is_candidate = (table[0] == table[0]) & (scores == scores)
         order = _first_of_each(backend, order[take_rows(backend, is_candidate, order)], clouds, caps[0])

@@ -18,7 +18,6 @@ from ..._types import (
 )
 from ..ragged._reduce import reduce_rows, take_rows
 from ..ragged._sorting import clouds_of
-from ._table import table_of
 
 # OpenPCDet's order, along a box's length, width and height.
 _CORNER_SIGNS = np.array([[1, 1, -1, -1] * 2, [1, -1, -1, 1] * 2, [-1] * 4 + [1] * 4], np.float64)
@@ -44,7 +43,7 @@ def box_corners(boxes: Array) -> Array:
     """
     with backend_for(boxes=boxes) as backend:
         boxes = checks.boxes(backend, "boxes", boxes)
-        box, signs = table_of(backend, boxes)[:, :, None], backend.xp.asarray(_CORNER_SIGNS)
+        box, signs = backend.kernels.box_table(boxes, 0.0)[:, :, None], backend.xp.asarray(_CORNER_SIGNS)
         ahead, left = box[HALF_LENGTH] * signs[0], box[HALF_WIDTH] * signs[1]
         x = box[BOX_X] + (ahead * box[BOX_COS] - left * box[BOX_SIN])
         y = box[BOX_Y] + (ahead * box[BOX_SIN] + left * box[BOX_COS])

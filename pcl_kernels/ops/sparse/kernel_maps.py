@@ -9,6 +9,7 @@ import numpy as np
 from ... import _checks as checks
 from ..._dispatch import Backend, backend_for, backend_on
 from ..._types import Array, HostArray, Spread
+from ..ragged._sorting import clouds_of
 from . import _footprint
 from ._tables import Links, check_table_fits, index_distinct
 
@@ -131,9 +132,8 @@ class KernelMap:
         with backend_for(**named) as backend:
             check_table_fits(backend, len(in_maps), max(sizes))
             table = backend.xp.full((len(in_maps), sizes[1]), -1, np.int32)
-            for k, pair in enumerate(zip(in_maps, out_maps, strict=True)):
-                inputs, outputs = _check_pairs(backend, k, pair, sizes)
-                table[k][outputs] = inputs
+            offsets, inputs, outputs = _check_pairs(backend, in_maps, out_maps, sizes)
+            table[offsets, outputs] = inputs
             sides = _Side(None, np.array([0, sizes[1]])), _Side(None, np.array([0, sizes[0]]))
             return cls(Links(table, sizes[0]), sides, 0, None, None, _nothing(backend))
 
@@ -142,22 +142,31 @@ def _nothing(backend: Backend) -> Array:
     return backend.give(backend.xp.empty(1, np.int32))[:0]
 
 
-def _check_pairs(backend: Backend, k: int, pair: tuple[Array, Array], sizes: tuple[int, int]) -> list[Array]:
-    names = f"in_maps[{k}]", f"out_maps[{k}]"
-    inputs, outputs = (
-        checks.indices(backend, *arguments) for arguments in zip(names, pair, sizes, strict=True)
-    )
-    if inputs.ndim != 1 or inputs.shape != outputs.shape:
-        raise ValueError(
-            f"{' and '.join(names)} must be vectors of one length, not {inputs.shape} and {outputs.shape}"
-        )
-    whole = (inputs >= 0) & (outputs >= 0)
-    kept = [inputs[whole], outputs[whole]]
+def _check_pairs(backend: Backend, in_maps: Any, out_maps: Any, sizes: tuple[int, int]) -> list[Array]:
+    """The offset, input and output of every whole pair. All are checked at once, as a GPU is waited for."""
+    xp, kernels, names = backend.xp, backend.kernels, ("in_maps", "out_maps")
+    sides = [
+        [checks.integers(backend, f"{name}[{k}]", rows) for k, rows in enumerate(maps)]
+        for name, maps in zip(names, (in_maps, out_maps), strict=True)
+    ]
+    for k, (inputs, outputs) in enumerate(zip(*sides, strict=True)):
+        if inputs.ndim != 1 or inputs.shape != outputs.shape:
+            shapes = f"{inputs.shape} and {outputs.shape}"
+            raise ValueError(f"in_maps[{k}] and out_maps[{k}] must be vectors of one length, not {shapes}")
+    joined, splits = [xp.concatenate(side) for side in sides], np.cumsum([0, *map(len, sides[0])])
+    for name, side, rows, size in zip(names, sides, joined, sizes, strict=True):
+        if ((rows < -1) | (rows >= size)).any():
+            for k, part in enumerate(side):
+                checks.in_range(backend, f"{name}[{k}]", part, -1, size - 1)
+    whole = xp.flatnonzero((joined[0] >= 0) & (joined[1] >= 0))
+    offsets, *kept = (array[whole].astype(np.int32) for array in (clouds_of(backend, splits), *joined))
     for name, rows in zip(names, kept, strict=True):
-        repeated = backend.kernels.index_sites(rows.reshape(-1, 1), np.array([0, len(rows)])).repeated
+        repeated = kernels.index_sites(xp.stack([offsets, rows], axis=1), np.array([0, len(rows)])).repeated
         if repeated >= 0:
-            raise ValueError(f"{name} has the row {int(rows[repeated])} more than once")
-    return kept
+            raise ValueError(
+                f"{name}[{int(offsets[repeated])}] has the row {int(rows[repeated])} more than once"
+            )
+    return [offsets, *kept]
 
 
 def _join(

@@ -13,11 +13,13 @@ from ..ragged._sorting import clouds_of
 
 def _flat_cells(backend: Backend, coords: Array, shape: tuple[int, ...]) -> Array:
     """Each site's int64 place in one volume, in C order."""
-    cells = backend.xp.zeros(len(coords), np.int64)
-    for axis, size in enumerate(shape):
-        column = backend.kernels.contiguous(coords[:, axis])
-        checks.in_range(backend, f"{'xyzt'[axis]} of coords in shape {shape}", column, 0, size - 1)
-        cells = cells * size + column
+    xp, cells = backend.xp, coords[:, 0].astype(np.int64)
+    if (coords.view(np.uint32) >= xp.asarray(np.array(shape, np.uint32))).any():
+        for axis, size in enumerate(shape):
+            column = backend.kernels.contiguous(coords[:, axis])
+            checks.in_range(backend, f"{'xyzt'[axis]} of coords in shape {shape}", column, 0, size - 1)
+    for axis in range(1, len(shape)):
+        cells = cells * shape[axis] + coords[:, axis]
     return cells
 
 
@@ -72,7 +74,7 @@ def to_dense(
         )
         cells = _flat_cells(backend, coords, shape)
         places = _in_batch(backend, cells, clouds, size)
-        if (xp.diff(xp.sort(places)) == 0).any():
+        if backend.kernels.index_sites(coords, clouds).repeated >= 0:
             raise ValueError(
                 "coords names a cell more than once: if it holds several clouds, pass their splits; "
                 "otherwise merge repeats with unique_sites"
