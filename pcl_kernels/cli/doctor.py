@@ -15,7 +15,18 @@ from .. import __version__
 from .._dispatch import worker_on
 from .common import counted
 
-PACKAGES = ("numpy", "numba", "laspy", "pyarrow", "pyproj", "pye57", "matplotlib", "distributed", "torch")
+PACKAGES = (
+    "numpy",
+    "numba",
+    "laspy",
+    "pyarrow",
+    "pyproj",
+    "pye57",
+    "rasterio",
+    "matplotlib",
+    "distributed",
+    "torch",
+)
 EXTRAS = {"matplotlib": "plot", "distributed": "dask"}
 OLDEST_GPU = 75  # compute capability
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,15 +17,21 @@ from .names import AXES
 from .options import Options
 from .source import Source
 
+if TYPE_CHECKING:
+    from ..ops.terrain.rasters import Raster
+
+GEOTIFF = (".tif", ".tiff")
+
 
 def write(
     path: str | PathLike[str],
-    cloud: Cloud,
+    cloud: "Cloud | Raster",
     *,
     dtype: DTypeLike | None = None,
     scale: ArrayLike | None = None,
+    crs: Any = None,
 ) -> None:
-    """Write a point cloud in any format that `read` takes, except E57 and COPC.
+    """Write a point cloud in any format that `read` takes, except E57 and COPC; or a raster as GeoTIFF.
 
     Other programs find colours, normals, intensity and classes where the format has them, and `read` gives
     back the values that were written. A file at `path` is replaced, but only once the new one is whole.
@@ -33,12 +39,16 @@ def write(
     Parameters
     ----------
     path : str or path
-    cloud : Cloud
+    cloud : Cloud or Raster
+        A `Raster`, from any device, goes to ``.tif`` or ``.tiff``, compressed and with NaN as no data. That
+        needs the ``geotiff`` extra.
     dtype : {"float32", "float16", "float64"}, optional
         For ``.bin`` only: the type to store, rounding to it if need be. The default is float32, unrounded.
     scale : float or three floats, optional
         For LAS and LAZ only: round the coordinates to this step, such as 0.001. Without it, computed
         coordinates are also stored exactly, which can triple the file.
+    crs : int, str or pyproj.CRS, optional
+        For a raster only: its coordinate system, as an EPSG code, WKT or ``cloud.metadata.get("crs")``.
 
     Raises
     ------
@@ -54,8 +64,24 @@ def write(
     ...     pk.read(f"{folder}/tree.ply").xyz.tolist()
     [[515384.825, 4918360.7, 2330.1]]
     """
+    if Path(path).suffix.lower() in GEOTIFF:
+        if dtype is not None or scale is not None:
+            raise ValueError(f"dtype and scale are for point clouds; {path} keeps the raster's own values")
+        return _write_raster(Path(path), cloud, crs)
     source = Source.of(check_cloud(cloud))
+    if crs is not None:
+        raise ValueError('crs is for rasters; a cloud is written with its own, cloud.metadata["crs"]')
     write_source(Path(path), source, check_target(Path(path), dtype, scale))
+
+
+def _write_raster(path: Path, raster: Any, crs: Any) -> None:
+    from ..ops.terrain.rasters import Raster
+    from . import geotiff
+
+    if not isinstance(raster, Raster):
+        raise TypeError(f"{path} takes a Raster, such as rasterize gives, not a {type(raster).__name__}")
+    with naming(path, "written"), replacing(path) as file:
+        geotiff.write(file, raster, crs)
 
 
 def check_target(path: Path, dtype: DTypeLike | None, scale: ArrayLike | None) -> dict[str, Any]:
@@ -96,9 +122,10 @@ def _check_scale(scale: ArrayLike) -> Any:
     return np.broadcast_to(steps, 3).astype(np.float64)
 
 
-def check_cloud(cloud: Cloud) -> Cloud:
+def check_cloud(cloud: Any) -> Cloud:
     if not isinstance(cloud, Cloud):
-        raise TypeError(f"cloud must be a Cloud, not {type(cloud).__name__}; pass Cloud(xyz, fields)")
+        remedy = "write it to a .tif file" if hasattr(cloud, "cell") else "pass Cloud(xyz, fields)"
+        raise TypeError(f"cloud must be a Cloud, not {type(cloud).__name__}; {remedy}")
     cloud = Cloud(cloud.xyz, cloud.fields, cloud.metadata)  # its fields may have been set since
     if cloud.xyz.dtype.kind not in "iuf":
         raise TypeError(f"cloud.xyz must hold numbers, not {cloud.xyz.dtype}")
