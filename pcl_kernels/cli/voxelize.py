@@ -1,20 +1,26 @@
 """`pcl-kernels voxelize` and `pcl-kernels demo`."""
 
 import argparse
-import contextlib
-import logging
 import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from ..dataset import DatasetReport, voxelize_dataset
 from ..dataset.layouts import LAYOUTS
 from ..ops.ragged._groups import OF_VALUES
 from ..ops.voxels.grid import PRESETS
 from ..sample import sample_scan
-from .common import add_fields_option, add_layout_options, counted, print_json, printable
+from .common import (
+    add_fields_option,
+    add_layout_options,
+    add_scheduler_option,
+    counted,
+    dask_client,
+    print_json,
+    printable,
+    report_failures,
+)
 
 DEMO_SCANS = 4
 DEMO_PRESET = "kitti"
@@ -82,7 +88,7 @@ def define_voxelize(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where to run").add_argument
     add("--workers", metavar="N", type=int, help="scans at once (default: one per core)")
     add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers share these paths")
+    add_scheduler_option(add)
     add_layout_options(parser)
 
 
@@ -99,25 +105,13 @@ def _voxelize(arguments: argparse.Namespace) -> int:
     options = dict(PRESETS.get(arguments.preset, {}))
     options |= {name: value for name in PRESET_SETTINGS if (value := getattr(arguments, name)) is not None}
     options |= {name: getattr(arguments, name) for name in PASSED_ON}
-    with _client(arguments.scheduler) as client:
+    with dask_client(arguments.scheduler) as client:
         report = voxelize_dataset(arguments.inputs, arguments.out, **options, executor=client, progress=True)
     if arguments.json:
         print_json(report)
     else:
         _summarise(report, "tile" if arguments.tile_size else "scan")
     return _conclude(report)
-
-
-def _client(address: str | None) -> Any:
-    if address is None:
-        return contextlib.nullcontext()
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ImportError("--scheduler needs Dask: install pcl-kernels with its dask extra") from None
-    for name in ("distributed", "tornado", "asyncio", "concurrent.futures"):  # a stopped run ends in one line
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    return Client(address, set_as_default=False)
 
 
 def _demo(arguments: argparse.Namespace) -> int:
@@ -168,7 +162,4 @@ def _conclude(report: DatasetReport) -> int:
     sys.stdout.flush()
     if any(vars(report.dropped).values()) and not report.points:
         print("pcl-kernels: warning: no point was kept; check --bounds or --preset", file=sys.stderr)
-    if report.failed:
-        heading = f"pcl-kernels: error: {counted(len(report.failed), 'scan')} could not be stored"
-        print(heading, *(printable(failure.error) for failure in report.failed), sep="\n  ", file=sys.stderr)
-    return 1 if report.failed else 0
+    return report_failures(report.failed, "scan", "stored")

@@ -8,13 +8,24 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from .. import _checks as checks
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Tasks handed out and not yet back. They hold no points while they wait, so this can suit a large cluster.
 MOST_SUBMITTED = 4096
+MAX_GPU_WORKERS = 8  # each has a stream, so one's reading and writing overlap the others' kernels
 PATIENCE = 20  # seconds that a cluster may have no worker
 DIED = "every worker that tried it died, perhaps for lack of memory"
+
+
+def check_workers(workers: int | None, gpu: int | None = None) -> int:
+    if workers is not None:
+        return checks.integer("workers", workers)
+    from numba import config
+
+    return config.NUMBA_NUM_THREADS if gpu is None else min(max(config.NUMBA_NUM_THREADS, 3), MAX_GPU_WORKERS)
 
 
 class Runner:

@@ -37,7 +37,7 @@ def find_inputs(
     settings: Settings,
     earlier: Manifest | None,
 ) -> Inputs:
-    paths = _check_inputs(inputs)
+    paths = check_inputs(inputs)
     if pattern is not None and not (isinstance(pattern, str) and pattern.strip(".")):
         raise ValueError(f"pattern must be a glob such as '*.bin' or 'lidar/*', got {pattern!r}")
     named_layout = None if layout is None else LAYOUTS[checks.choice("layout", layout, tuple(LAYOUTS))]
@@ -77,7 +77,7 @@ def absolute_path(path: AnyPath, argument: str) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _check_inputs(inputs: AnyPath | Iterable[AnyPath]) -> list[Path]:
+def check_inputs(inputs: AnyPath | Iterable[AnyPath]) -> list[Path]:
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not isinstance(given, Iterable):
         raise TypeError(f"inputs must be a path or a list of paths, got {inputs!r}")

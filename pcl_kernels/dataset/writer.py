@@ -10,12 +10,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import _checks as checks
 from .._progress import counting, counting_points
 from ..io.chunking import Chunking
 from ..io.options import Options
 from ..ops.voxels.maps import Dropped
-from .executors import DIED, Runner
+from .executors import DIED, Runner, check_workers
 from .finish import carry_out
 from .inputs import AnyPath, absolute_path, find_inputs
 from .job import Job, Result
@@ -25,8 +24,6 @@ from .manifest import Failure, Manifest
 from .plan import Plan, plan_run
 from .settings import check_settings
 from .storage import MANIFEST
-
-MAX_GPU_WORKERS = 8  # each has a stream, so one's reading and writing overlap the others' kernels
 
 
 @dataclass(frozen=True)
@@ -192,7 +189,7 @@ def voxelize_dataset(
         Options.check(columns, dtype),
         _gpu_named(device),
     )
-    runner = Runner(executor, _check_workers(workers, gpu))
+    runner = Runner(executor, check_workers(workers, gpu))
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
 
@@ -252,11 +249,3 @@ def _gpu_named(device: str) -> int | None:
     if not match:
         raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     return None if match[0] == "cpu" else int(match[1] or 0)
-
-
-def _check_workers(workers: int | None, gpu: int | None) -> int:
-    if workers is not None:
-        return checks.integer("workers", workers)
-    from numba import config
-
-    return config.NUMBA_NUM_THREADS if gpu is None else min(max(config.NUMBA_NUM_THREADS, 3), MAX_GPU_WORKERS)
