@@ -16,13 +16,15 @@ PAGE = Path(__file__).with_name("api.md")
 OTHER_SECTIONS = {
     "Files": "io.reading io.writing io.cloud sample",
     "Datasets": "dataset.writer dataset.reader dataset.batches",
+    "Surveys": "survey.tiles survey.run",
     "Pictures": "plot.views",
 }
 
 
 def public_objects() -> dict[str, Any]:
     found = {name: getattr(pk, name) for name in vars(pk)["__all__"]} | {
-        "dataset.DatasetReport": pk.dataset.DatasetReport
+        "dataset.DatasetReport": pk.dataset.DatasetReport,
+        "survey.TileReport": pk.survey.TileReport,
     }
     found |= {f"plot.{name}": getattr(pk.plot, name) for name in pk.plot.__all__}
     for library in pk.compat.__all__:

@@ -1,6 +1,6 @@
 # The public names. Each one's module is imported on first use.
 
-from . import compat as compat, dataset as dataset, io as io, plot as plot
+from . import compat as compat, dataset as dataset, io as io, plot as plot, survey as survey
 from .dataset import VoxelDataset as VoxelDataset, collate as collate, voxelize_dataset as voxelize_dataset
 from .io import Cloud as Cloud, read as read, read_chunks as read_chunks, write as write
 from .ops.boxes.contents import box_members as box_members, points_in_boxes as points_in_boxes
@@ -111,6 +111,7 @@ from .ops.voxels.voxelize import (
     voxelize as voxelize,
 )
 from .sample import sample_scan as sample_scan
+from .survey import map_tiles as map_tiles
 
 __version__: str
 _IMPORTED_AT: float

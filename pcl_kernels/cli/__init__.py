@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import convert, doctor, info, voxelize
+from . import convert, doctor, ground, info, voxelize
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,12 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="pcl-kernels", description="Read, convert and voxelize LiDAR scans."
+        prog="pcl-kernels", description="Read, convert, voxelize and classify LiDAR scans."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary, define in [
         ("voxelize", "voxelize scans into a dataset", voxelize.define_voxelize),
+        ("ground", "classify the ground of a survey, and model the terrain", ground.define_ground),
         ("info", "describe a point-cloud file or a dataset", info.define_info),
         ("convert", "write a point cloud in another format", convert.define_convert),
         ("doctor", "check the installation, the kernel cache and the GPU", doctor.define_doctor),

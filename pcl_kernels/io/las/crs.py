@@ -24,8 +24,26 @@ def crs_of(header: Any) -> str | None:
     if is_wkt(wkt := getattr(found.get(WKT_RECORD), "string", "")):
         code = str(found[WKT_RECORD].description)  # if the record was made from one
         return code if re.fullmatch(r"EPSG:\d+(\+\d+)?", code) else wkt
-    keys = getattr(found.get(KEYS_RECORD), "geo_keys", ())
-    return _from_keys(frozenset((key.id, key.value_offset) for key in keys if not key.tiff_tag_location))
+    return _from_keys(frozenset(_keys_of(header).items()))
+
+
+def declared_units(header: Any) -> tuple[float | None, float | None]:
+    """The metres in a unit of x and y, and of z, by the keys. Those may give a unit without a system."""
+    keys = _keys_of(header)
+    across, up = (_linear_unit(keys.get(key)) for key in (UNIT_KEY, VERTICAL_UNIT_KEY))
+    return across and across.conv_factor, up and up.conv_factor
+
+
+def _keys_of(header: Any) -> dict[int, int]:
+    keys = getattr(records_of(header, PROJECTION).get(KEYS_RECORD), "geo_keys", ())
+    return {key.id: key.value_offset for key in keys if not key.tiff_tag_location}
+
+
+def _linear_unit(code: int | None) -> Any:
+    import pyproj
+
+    units = pyproj.database.get_units_map("EPSG", "linear").values()
+    return next((unit for unit in units if unit.code == str(code)), None)
 
 
 @functools.lru_cache(maxsize=64)
@@ -71,8 +89,7 @@ def _in_unit(system: Any, unit_code: int | None) -> Any:
     """Surveys in feet often name a system that EPSG defines in metres, and give the unit apart."""
     import pyproj
 
-    units = pyproj.database.get_units_map("EPSG", "linear").values()
-    unit = next((unit for unit in units if unit.code == str(unit_code)), None)
+    unit = _linear_unit(unit_code)
     if unit is None or abs(unit.conv_factor - system.axis_info[0].unit_conversion_factor) < 1e-12:
         return system
     described = {key: value for key, value in system.to_json_dict().items() if key != "id"}
