@@ -60,8 +60,8 @@ def _contents(value: Any) -> Any:
         return _function_contents(value)
     if isinstance(value, type):
         return (value.__module__, value.__qualname__) if _is_library(value.__module__) else _members(value)
-    if callable(value) and hasattr(value, "__wrapped__"):  # cached, compiled or static
-        return value.__wrapped__
+    if callable(value) and _is_library(type(value).__module__) and hasattr(value, "__wrapped__"):
+        return value.__wrapped__  # cached, compiled or static
     return _object_contents(value)
 
 
@@ -74,10 +74,25 @@ def _function_contents(function: types.FunctionType) -> Any:
         return function.__module__, function.__qualname__, function.__code__, enclosed
     names = sorted(_names_in(function.__code__))
     used = [function.__globals__[name] for name in names if name in function.__globals__]
-    modules = [each for each in (*used, *enclosed) if isinstance(each, types.ModuleType)]
-    for module in (each for each in modules if not _is_library(each.__name__)):
-        used += [vars(module)[name] for name in names if name in vars(module)]
+    used += _named_members([*used, *enclosed], names)
     return function.__code__, function.__defaults__, function.__kwdefaults__, enclosed, used
+
+
+def _named_members(values: list[Any], names: list[str]) -> list[Any]:
+    """What the names reach in the caller's modules among `values`, at any depth: `package.module.helper`."""
+    members, waiting, searched = [], list(values), set()
+    while waiting:
+        module = waiting.pop()
+        if (
+            isinstance(module, types.ModuleType)
+            and module not in searched
+            and not _is_library(module.__name__)
+        ):
+            searched.add(module)
+            found = [vars(module)[name] for name in names if name in vars(module)]
+            members += found
+            waiting += found
+    return members
 
 
 def _names_in(code: types.CodeType) -> set[str]:
@@ -90,10 +105,15 @@ def _members(kind: type) -> Any:
     members = {
         name: member
         for name, member in vars(kind).items()
-        if (not name.startswith(("__", "_abc_")) or name == "__call__")
+        if (not name.startswith(("__", "_abc_")) or _is_special_method(name, member))
         and not isinstance(member, types.MemberDescriptorType)
     }
     return kind.__bases__, members
+
+
+def _is_special_method(name: str, member: Any) -> bool:
+    """Python keeps a class's annotations in a function too, under a name that is not the function's own."""
+    return name == "__call__" or (isinstance(member, types.FunctionType) and member.__code__.co_name == name)
 
 
 def _object_contents(value: Any) -> Any:

@@ -183,28 +183,47 @@ def test_a_function_that_changes_as_it_runs_is_still_itself(survey, out):
     assert len(calls) == 4
 
 
+def fingerprint_in(program):
+    variables = {"__name__": __name__}
+    exec(program, variables)
+    return fingerprint(variables["function"])
+
+
 def test_a_fingerprint_follows_what_a_function_uses():
     program = """
 import dataclasses, numpy as np, pcl_kernels as pk
 from pcl_kernels.survey.fingerprint import fingerprint
 LIMITS, WEIGHTS = {"low": 1}, np.array([2.0])
 def helper(tile, names={"a", "b", "c", "d"}, scale=3): return tile * 4 * WEIGHTS
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Step:
     size: int
+    names: list[str] = dataclasses.field(default_factory=list)
     def __call__(self, tile): return pk.knn([helper(tile) for _ in "5"], LIMITS["low"])
-print(fingerprint(Step(6)))
+function = Step(6)
 """
-
-    def found(text):
-        printed = []
-        exec(text, {"__name__": __name__, "print": printed.append})
-        return printed[0]
-
-    assert len({found(program.replace(digit, "9")) for digit in "1234567"}) == 7
+    assert len({fingerprint_in(program.replace(digit, "9")) for digit in "1234567"}) == 7
+    program += "print(fingerprint(function))"
     assert run_python(program) == run_python(program)
     lock = threading.Lock()
     assert fingerprint(lambda: lock) == fingerprint(lambda: lock)
+
+
+def test_a_fingerprint_follows_submodules_special_methods_and_decorating_objects():
+    program = """
+import functools, types
+package = types.ModuleType("package")
+package.module = types.ModuleType("package.module")
+package.module.package, package.module.helper = package, lambda tile: tile * 1
+class Repeated:
+    def __init__(self, function, times):
+        functools.update_wrapper(self, function)
+        self.times = times
+    def __len__(self): return 2
+    def __call__(self, tile): return self.__wrapped__(tile) * self.times * len(self)
+function = Repeated(lambda tile: package.module.helper(tile), 3)
+"""
+    assert len({fingerprint_in(program.replace(digit, "9")) for digit in "12345"}) == 4
 
 
 def test_other_settings_are_refused(survey, out):
