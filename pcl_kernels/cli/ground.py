@@ -10,11 +10,11 @@ from .. import __version__
 from ..dataset.executors import Runner, check_workers
 from ..ops.terrain.ground import terrain_ground
 from ..survey.ground import ELEVATION, GroundWork
-from ..survey.inputs import find_survey, shared_metadata
+from ..survey.inputs import check_systems, find_survey
 from ..survey.run import Recipe, TileReport, run_survey
 from ..survey.store import CLOUD, SUFFIXES
 from ..survey.tiles import PART_POINTS, check_length, check_tiling
-from ..survey.units import NAMED, Units, units_of
+from ..survey.units import NAMED, Units, shared_units
 from .common import add_scheduler_option, counted, dask_client, print_json, printable, report_failures
 
 BUFFER = 64.0  # metres around a point that decide whether it is ground
@@ -60,7 +60,7 @@ def define_ground(parser: argparse.ArgumentParser) -> None:
 
 def _ground(arguments: argparse.Namespace) -> int:
     survey = find_survey(arguments.inputs, arguments.out)
-    units = units_of(shared_metadata(survey), arguments.unit, arguments.z_unit)
+    units = shared_units(check_systems(survey), arguments.unit, arguments.z_unit)
     work = _work(arguments, units)
     buffer = _buffer(work) if arguments.buffer is None else arguments.buffer
     tiling = check_tiling(buffer, arguments.tile_size, PART_POINTS)

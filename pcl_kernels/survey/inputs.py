@@ -1,6 +1,7 @@
 """Find a survey's files, and name the output of each."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -68,15 +69,14 @@ def metadata_of(path: Path) -> dict[str, Any]:
     return next(clouds_of(path, Options(), Chunking(1))).metadata
 
 
-def shared_metadata(survey: Survey) -> dict[str, Any]:
-    """That of the first input with a coordinate system, if all agree on it, or else of the first input."""
-    first: dict[str, Any] = {}
+def check_systems(survey: Survey) -> dict[Path, dict[str, Any]]:
+    """The metadata of each input that can be read, if those that name a coordinate system agree on it."""
+    found = {}
     for item in survey.inputs:
-        metadata: dict[str, Any] = {}
         with contextlib.suppress(OSError, ValueError):  # the run reports it
-            metadata = metadata_of(item.path)
-        if not first or (metadata.get("crs") and not first.get("crs")):
-            first, path = metadata, item.path
-        elif not same_system(first.get("crs"), metadata.get("crs")):
-            raise ValueError(f"{path} and {item.path} are in different coordinate systems; reproject one")
-    return first
+            found[item.path] = metadata_of(item.path)
+    systems = [(path, metadata["crs"]) for path, metadata in found.items() if metadata.get("crs")]
+    for (path, system), (other_path, other) in itertools.pairwise(systems):
+        if not same_system(system, other):
+            raise ValueError(f"{path} and {other_path} are in different coordinate systems; reproject one")
+    return found

@@ -9,7 +9,7 @@ from ..dataset.executors import Runner, check_workers
 from ..dataset.inputs import AnyPath
 from ..io import Cloud
 from .fingerprint import fingerprint
-from .inputs import find_survey, shared_metadata
+from .inputs import check_systems, find_survey
 from .plan import Tiling
 from .results import Result
 from .run import Recipe, TileReport, run_survey
@@ -93,7 +93,7 @@ def map_tiles(
         raise TypeError(f"key must be text, not {key!r}")
     tiling, runner = check_tiling(buffer, tile_size, part_points), Runner(executor, check_workers(workers))
     survey = find_survey(inputs, out_dir)
-    shared_metadata(survey)
+    check_systems(survey)
     identity = functools.partial(fingerprint, function if key is None else key)
     return run_survey(
         Recipe(functools.partial(_apply, function), identity, {}), survey, tiling, runner, progress

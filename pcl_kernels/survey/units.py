@@ -1,6 +1,10 @@
 """The units of a survey's coordinates."""
 
+import itertools
+from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..io.crs import as_text, parsed
 from ..io.metadata import LAS_HEADER
@@ -14,6 +18,19 @@ class Units(NamedTuple):
     across: float
     up: float
     is_assumed: bool = False
+
+
+def shared_units(inputs: dict[Path, dict[str, Any]], unit: str | None, z_unit: str | None) -> Units:
+    """Of the inputs with this metadata. One that names no unit is taken to be in the others'."""
+    found = {path: units_of(metadata, unit, z_unit) for path, metadata in inputs.items()}
+    named = [(path, units) for path, units in found.items() if not units.is_assumed]
+    for (path, units), (other_path, other) in itertools.pairwise(named):
+        if not np.allclose(units[:2], other[:2], rtol=1e-9):
+            raise ValueError(
+                f"{path} and {other_path} are in different units; convert one, or pass --unit and --z-unit "
+                "if a file is wrong about them"
+            )
+    return named[0][1] if named else next(iter(found.values()), units_of({}, unit, z_unit))
 
 
 def units_of(metadata: dict[str, Any], unit: str | None = None, z_unit: str | None = None) -> Units:

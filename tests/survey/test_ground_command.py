@@ -113,9 +113,8 @@ def test_a_far_point_leaves_the_way_to_it_empty(run):
     ],
 )
 def test_feet_give_what_metres_give(crs, units, options, run):
-    rough = CLOUD.with_fields(
-        z=CLOUD["z"] + 0.3 * (CLOUD["intensity"] < 400)
-    )  # within the tolerance in metres
+    bumps = 0.3 * (CLOUD["intensity"] < 400)  # within the tolerance in metres, and beyond it in feet
+    rough = CLOUD.with_fields(z=CLOUD["z"] + bumps)
     in_feet = pk.Cloud((rough.xyz / units).round(4), rough.fields, {"crs": crs})
     metres = read_all(run({"a": rough}, "--normalize"))
     feet = read_all(run({"a": in_feet}, "--normalize", *options, name="feet"))
@@ -123,12 +122,24 @@ def test_feet_give_what_metres_give(crs, units, options, run):
     assert np.percentile(abs(feet["z"] * units[2] - metres["z"]), 95) < 0.02
 
 
-def test_units_that_las_keys_give_without_a_system_count(tmp_path):
+def write_with_z_unit(path, code):
     las = laspy.create(point_format=1, file_version="1.2")
-    keys = struct.pack("<16H", 1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 26912, 4099, 0, 1, 9002)
+    keys = struct.pack("<16H", 1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 26912, 4099, 0, 1, code)
     las.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", keys))
-    las.write(tmp_path / "a.las")
-    assert units_of(pk.read(tmp_path / "a.las").metadata) == (1, 0.3048, False)
+    las.write(path)
+    return str(path)
+
+
+def test_units_that_las_keys_give_without_a_system_count(tmp_path):
+    assert units_of(pk.read(write_with_z_unit(tmp_path / "a.las", 9002)).metadata) == (1, 0.3048, False)
+
+
+def test_inputs_in_one_system_and_different_units_are_refused(tmp_path, capsys):
+    inputs = [write_with_z_unit(tmp_path / f"{code}.las", code) for code in (9001, 9002)]
+    command = ["ground", *inputs, "--out", str(tmp_path / "out")]
+    assert main(command) == 1
+    assert "different units" in capsys.readouterr().err
+    assert main([*command, "--z-unit", "m"]) == 0
 
 
 @pytest.mark.parametrize(
