@@ -50,10 +50,11 @@ class Runner:
     def require_workers(self) -> None:
         """A cluster that scales with its work, or has asked for workers, is waited for."""
         cluster = getattr(self._client, "cluster", None)
-        if self._client is None or getattr(cluster, "plan", None) or getattr(cluster, "_adaptive", None):
+        if self._client is None or getattr(cluster, "_adaptive", None):
             return
         deadline = time.monotonic() + PATIENCE
-        while not self._client.nthreads():
+        # Not its `plan`, which still lists the workers that it has given up on.
+        while not (getattr(cluster, "requested", None) or self._client.nthreads()):
             if time.monotonic() > deadline:
                 raise ConnectionError(
                     f"the Dask scheduler has had no worker for {PATIENCE} seconds; start some with "

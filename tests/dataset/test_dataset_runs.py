@@ -196,6 +196,16 @@ def test_a_scan_is_blamed_only_if_it_kills_workers_when_alone(scans, tmp_path):
     assert (report.scans, [failure.source for failure in report.failed]) == (COUNT - 1, ["0/00.bin"])
 
 
+def test_a_cluster_that_has_given_up_on_its_workers_is_not_waited_for(scans, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(executors, "PATIENCE", 0.1)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with distributed.Client(n_workers=1, protocol="tcp://", set_as_default=False, **local) as client:
+        client.sync(client.cluster.workers.pop(0).close)  # as Dask does with one that is slow to restart
+        with pytest.raises(ConnectionError, match="no worker"):
+            pk.voxelize_dataset(scans, tmp_path / "out", **SETTINGS, executor=client)
+
+
 def test_a_scheduler_with_no_workers_is_named(scans, tmp_path, monkeypatch, capsys):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(executors, "PATIENCE", 0.1)
