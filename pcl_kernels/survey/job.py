@@ -1,6 +1,7 @@
 """The tasks of a run, each done by a thread or a cluster's worker. A task returns its failure, or None.
 
 A bad input, function or result is a failure. A failed write raises, because the next would fail too.
+A task may be asked for twice: Dask repeats a finished one whose worker dies before its outcome is fetched.
 """
 
 import errno
@@ -72,6 +73,8 @@ class Job:
     def compute(self, part: Part) -> Failure | None:
         """A part that is a whole tile is written at once."""
         self._require_folder()
+        if self.store.points_done(part.tile) is not None or self.store.result(part).exists():
+            return None
         try:
             result = self._result_of(part)
         except Exception as error:
@@ -97,6 +100,8 @@ class Job:
 
     def join(self, join: Join) -> Failure | None:
         self._require_folder()
+        if self.store.points_done(join.tile) is not None:
+            return None
         try:
             joined = Joined(list(map(self.store.result, join.parts)), metadata_of(join.tile.own.path))
             chunking = Chunking()

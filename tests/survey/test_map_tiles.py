@@ -3,7 +3,7 @@
 import functools
 import multiprocessing
 import threading
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -286,6 +286,23 @@ def test_bad_arguments_create_nothing(options, survey, out):
 def test_different_coordinate_systems_are_refused(survey, out):
     with pytest.raises(ValueError, match="different coordinate systems"):
         pk.map_tiles(same, write_all(survey, z=hillside(9, crs="EPSG:25833")), out, buffer=1)
+
+
+@pytest.mark.parametrize("part_points", [1000, 100_000])
+def test_a_task_that_a_cluster_repeats_does_no_harm(part_points, survey, out):
+    class Repeating(ThreadPoolExecutor):
+        def submit(self, work, task):
+            return super().submit(lambda: work(task) and work(task))
+
+    seen = []
+
+    def noted(tile):
+        seen.append(tile.metadata["tile_bounds"])
+        return tile
+
+    with Repeating(1) as executor:
+        report = pk.map_tiles(noted, survey, out, buffer=3, part_points=part_points, executor=executor)
+    assert (report.points, len(seen)) == (len(CLOUD), len(set(seen)))
 
 
 @pytest.mark.parametrize("kind", ["processes", "dask"])
