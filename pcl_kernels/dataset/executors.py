@@ -8,13 +8,24 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
+from .. import _checks as checks
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Tasks handed out and not yet back. They hold no points while they wait, so this can suit a large cluster.
 MOST_SUBMITTED = 4096
+MAX_GPU_WORKERS = 8  # each has a stream, so one's reading and writing overlap the others' kernels
 PATIENCE = 20  # seconds that a cluster may have no worker
 DIED = "every worker that tried it died, perhaps for lack of memory"
+
+
+def check_workers(workers: int | None, gpu: int | None = None) -> int:
+    if workers is not None:
+        return checks.integer("workers", workers)
+    from numba import config
+
+    return config.NUMBA_NUM_THREADS if gpu is None else min(max(config.NUMBA_NUM_THREADS, 3), MAX_GPU_WORKERS)
 
 
 class Runner:
@@ -39,10 +50,11 @@ class Runner:
     def require_workers(self) -> None:
         """A cluster that scales with its work, or has asked for workers, is waited for."""
         cluster = getattr(self._client, "cluster", None)
-        if self._client is None or getattr(cluster, "plan", None) or getattr(cluster, "_adaptive", None):
+        if self._client is None or getattr(cluster, "_adaptive", None):
             return
         deadline = time.monotonic() + PATIENCE
-        while not self._client.nthreads():
+        # Not its `plan`, which still lists the workers that it has given up on.
+        while not (getattr(cluster, "requested", None) or self._client.nthreads()):
             if time.monotonic() > deadline:
                 raise ConnectionError(
                     f"the Dask scheduler has had no worker for {PATIENCE} seconds; start some with "
