@@ -110,7 +110,7 @@ from .ops.voxels.voxelize import (
     voxel_map as voxel_map,
     voxelize as voxelize,
 )
-from .sample import sample_scan as sample_scan
+from .sample import sample_scan as sample_scan, sample_tile as sample_tile
 
 __version__: str
 _IMPORTED_AT: float

@@ -14,7 +14,16 @@ POINTS = lattice_points(COUNT)
 CASES = {name: operator.example for name, operator in OPERATORS.items()}
 
 # These take files or plain numbers, and have tests of their own.
-NOT_OF_ARRAYS = {"collate", "grid_shape", "read", "read_chunks", "sample_scan", "voxelize_dataset", "write"}
+NOT_OF_ARRAYS = {
+    "collate",
+    "grid_shape",
+    "read",
+    "read_chunks",
+    "sample_scan",
+    "sample_tile",
+    "voxelize_dataset",
+    "write",
+}
 
 
 def arguments_of(call):

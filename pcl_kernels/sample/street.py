@@ -1,4 +1,4 @@
-"""A simulated LiDAR scan of a street, for demos, documentation and tests."""
+"""A simulated LiDAR scan of a street."""
 
 from __future__ import annotations  # so that importing this does not load numpy.random
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .io import Cloud
+from ..io import Cloud
 
 # The sensor resembles KITTI's Velodyne HDL-64E. Lengths are in metres.
 BEAMS = 64
