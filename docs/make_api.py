@@ -14,9 +14,9 @@ from pcl_kernels._operators import FAMILIES
 PAGE = Path(__file__).with_name("api.md")
 # The modules of the sections that hold no operators.
 OTHER_SECTIONS = {
-    "Files": "io.reading io.writing io.cloud sample",
+    "Files": "io.reading io.writing io.cloud sample.street sample.aerial",
     "Datasets": "dataset.writer dataset.reader dataset.batches",
-    "Pictures": "plot.views",
+    "Pictures": "plot.views plot.rasters plot.sections plot.overlays",
 }
 
 

@@ -1,39 +1,21 @@
-"""The pictures. The flat ones are drawn as images, so their cost hardly grows with the points."""
+"""Whole clouds, from above, from the sensor and in 3D. The flat views are images, so they draw quickly."""
 
 from typing import Any
 
 import numpy as np
 
-from .. import _checks as checks
 from .._dispatch import to_host
 from .._types import HostArray
 from ..ops.geometry.filters import in_bounds
 from ..ops.geometry.projection import RangeImage
 from ..ops.voxels._cells import sizes_of
 from ..ops.voxels.grid import voxel_centers
-from .colours import Colouring, choose, paint, xyz_of
+from .axes import axes_or_new, frame_map
+from .colours import Colouring, Scale, by_height, choose, finite_rows, paint, thinned, xyz_of
+from .pixels import pixel_size_for
+from .units import Units, units_of
 
-PIXELS_PER_POINT = 2  # of a bird's-eye image: finer than this, a cloud fades into dots
-SIDES = (100, 500)  # the fewest and most pixels along its longer side
 MOST_COLUMNS = 500  # of voxels along a side, beyond which several share a pixel
-MOST_ELONGATED = 4  # a view's longer side over its shorter
-MOST_PIXELS = 2**24
-
-
-def _axes(ax: Any, size: tuple[float, float], **options: Any) -> Any:
-    if ax is None:
-        from matplotlib import pyplot
-
-        return pyplot.figure(figsize=size, layout="constrained").add_subplot(**options)
-    return ax
-
-
-def _by_height(points: Any, xyz: HostArray, color: Any, labels: Any) -> Colouring:
-    return choose(color, labels, points, len(xyz), Colouring(xyz[:, 2], "z (m)", False))
-
-
-def _finite_rows(xyz: HostArray) -> HostArray:
-    return np.flatnonzero(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
 
 
 def _show(ax: Any, shape: tuple[int, int], pixels: HostArray, colours: HostArray, **options: Any) -> None:
@@ -42,7 +24,9 @@ def _show(ax: Any, shape: tuple[int, int], pixels: HostArray, colours: HostArray
     ax.imshow(image.reshape(*shape, 4), interpolation="nearest", **options)
 
 
-def _from_above(ax: Any, cells: HostArray, heights: HostArray, corner: Any, sizes: Any, colour: Any) -> None:
+def _from_above(
+    ax: Any, cells: HostArray, heights: HostArray, corner: Any, sizes: Any, units: Units, colour: Any
+) -> None:
     """Draw the highest row of each of the (2, N) cells. `colour(rows, their counts)` gives their RGBA."""
     width, height = (cells.max(axis=1, initial=0) + 1).tolist()
     pixel_of = cells[1] * width + cells[0]
@@ -54,14 +38,7 @@ def _from_above(ax: Any, cells: HostArray, heights: HostArray, corner: Any, size
     extent = corner[0], corner[0] + width * sizes[0], corner[1], corner[1] + height * sizes[1]
     colours = colour(highest[pixels], np.bincount(pixel_of)[pixels])
     _show(ax, (height, width), pixels, colours, origin="lower", extent=extent)
-    ends = np.reshape(extent, (2, 2))
-    ends += np.maximum(np.ptp(ends, axis=1).max() / MOST_ELONGATED - np.ptp(ends, axis=1), 0)[:, None] * (
-        -0.5,
-        0.5,
-    )
-    ax.set(xlim=ends[0], ylim=ends[1], xlabel="x (m)", ylabel="y (m)")
-    ax.ticklabel_format(useOffset=False, style="plain")
-    ax.locator_params(nbins=4 if max(map(abs, extent)) > 1e4 else 8)
+    frame_map(ax, extent, units)
 
 
 def bev(
@@ -69,9 +46,13 @@ def bev(
     color: Any = None,
     *,
     labels: Any = None,
+    classes: Any = None,
     bounds: Any = None,
     pixel_size: float | None = None,
     cmap: Any = "viridis",
+    vmin: float | None = None,
+    vmax: float | None = None,
+    crs: Any = None,
     ax: Any = None,
 ) -> Any:
     """A bird's-eye view, in which each pixel shows its highest point.
@@ -83,12 +64,18 @@ def bev(
         Numbers, colours, the name of a field of the `Cloud`, or ``"rgb"``. Height by default.
     labels : str or (N,), optional
         In place of `color`: classes, clusters or a mask. Negative labels and False are grey.
+    classes : "las" or dict, optional
+        Names for the labels. ``"las"`` gives the standard classes their names and customary colours, and is
+        the default for the field ``classification``.
     bounds : (x0, y0, z0, x1, y1, z1), optional
         Show only this box.
     pixel_size : float, optional
-        In metres. By default it suits the cloud.
+        In the unit of x and y. By default it suits the cloud's density.
     cmap : str or Colormap
-        It spans the 1st to the 99th percentile of what is shown.
+    vmin, vmax : float, optional
+        The numbers at the ends of `cmap`. By default the 1st and 99th percentiles of what is shown.
+    crs : optional
+        The coordinate system, whose units the axes take. By default a `Cloud`'s own; without one, metres.
     ax : Axes, optional
 
     Returns
@@ -101,23 +88,17 @@ def bev(
     >>> pk.plot.bev(pk.sample_scan(), labels="label").get_xlabel()
     'x (m)'
     """
-    xyz = xyz_of(points)
-    colouring = _by_height(points, xyz, color, labels)
-    rows = _finite_rows(xyz) if bounds is None else np.flatnonzero(in_bounds(xyz, bounds))
+    xyz, units, scale = xyz_of(points), units_of(crs, points), Scale.checked(cmap, vmin, vmax)
+    colouring = by_height(points, xyz, color, labels, classes, units)
+    rows = finite_rows(xyz) if bounds is None else np.flatnonzero(in_bounds(xyz, bounds))
     x, y, z = (xyz[:, axis][rows].astype(float) for axis in range(3))
-    flat = np.stack([x, y])
-    corner, spans = (flat.min(axis=1), np.ptp(flat, axis=1)) if len(rows) else (np.zeros(2), np.zeros(2))
-    if pixel_size is None:
-        pixel_size = (spans.max() or 1) / np.clip((PIXELS_PER_POINT * len(rows)) ** 0.5, *SIDES)
-    elif (
-        not 0 < checks.distance("pixel_size", pixel_size) < np.inf
-        or np.prod(spans / pixel_size + 1) > MOST_PIXELS
-    ):
-        raise ValueError(
-            f"pixel_size must be above 0, and give at most {MOST_PIXELS:,} pixels, not {pixel_size}"
-        )
-    cells, ax = ((flat - corner[:, None]) / pixel_size).astype(np.intp), _axes(ax, (8, 6))
-    _from_above(ax, cells, z, corner, (pixel_size,) * 2, lambda top, _: paint(ax, colouring, rows[top], cmap))
+    corner = np.array([x.min(), y.min()]) if len(rows) else np.zeros(2)
+    offsets = np.stack([x - corner[0], y - corner[1]])
+    size, ax = pixel_size_for(offsets, pixel_size), axes_or_new(ax)
+    cells = (offsets / size).astype(np.intp)
+    _from_above(
+        ax, cells, z, corner, (size, size), units, lambda top, _: paint(ax, colouring, rows[top], scale)
+    )
     for axis, set_limits in enumerate((ax.set_xlim, ax.set_ylim) if bounds is not None else ()):
         set_limits(*(end if np.isfinite(end) else None for end in to_host("bounds", bounds)[axis::3]))
     return ax
@@ -130,7 +111,11 @@ def voxels(
     *,
     color: Any = None,
     labels: Any = None,
+    classes: Any = None,
     cmap: Any = "viridis",
+    vmin: float | None = None,
+    vmax: float | None = None,
+    crs: Any = None,
     ax: Any = None,
 ) -> Any:
     """Voxel occupancy seen from above: how many voxels each column has, or a value of its highest.
@@ -142,7 +127,7 @@ def voxels(
         Those that the voxels were made with.
     color : (V,), (V, 3) or "height", optional
     labels : (V,), optional
-    cmap, ax
+    classes, cmap, vmin, vmax, crs, ax
         As in `bev`.
 
     Returns
@@ -157,24 +142,33 @@ def voxels(
     """
     cells = to_host("coords", getattr(coords, "coords", coords))
     centres = voxel_centers(cells, voxel_size, bounds)
-    colouring = _by_height(None, centres, color, labels)
+    units, scale = units_of(crs), Scale.checked(cmap, vmin, vmax)
+    colouring = by_height(None, centres, color, labels, classes, units)
     flat = cells[:, :2].T.astype(np.intp)
     flat -= flat.min(axis=1, keepdims=True) if len(cells) else 0
     merged, sizes = flat.max(initial=0) // MOST_COLUMNS + 1, np.array(sizes_of(voxel_size)[:2])
-    corner, ax = centres[:, :2].min(axis=0) - sizes / 2 if len(cells) else (0, 0), _axes(ax, (8, 6))
+    corner, ax = centres[:, :2].min(axis=0) - sizes / 2 if len(cells) else (0, 0), axes_or_new(ax)
 
     def colour(top: HostArray, counts: HostArray) -> HostArray:
         if color is None and labels is None:
             name = "voxels in a column" if merged == 1 else f"voxels in {merged} x {merged} columns"
-            return paint(ax, Colouring(counts, name, False), np.arange(len(counts)), cmap)
-        return paint(ax, colouring, top, cmap)
+            return paint(ax, Colouring(counts, name, False), np.arange(len(counts)), scale)
+        return paint(ax, colouring, top, scale)
 
-    _from_above(ax, flat // merged, centres[:, 2], corner, sizes * merged, colour)
+    _from_above(ax, flat // merged, centres[:, 2], corner, sizes * merged, units, colour)
     return ax
 
 
 def range_image(
-    image: RangeImage, color: Any = None, *, labels: Any = None, cmap: Any = "viridis", ax: Any = None
+    image: RangeImage,
+    color: Any = None,
+    *,
+    labels: Any = None,
+    classes: Any = None,
+    cmap: Any = "viridis",
+    vmin: float | None = None,
+    vmax: float | None = None,
+    ax: Any = None,
 ) -> Any:
     """A scan as its sensor sees it.
 
@@ -185,7 +179,7 @@ def range_image(
     color : (N,) or (N, 3), optional
         A value for each point of the scan. Range by default.
     labels : (N,), optional
-    cmap, ax
+    classes, cmap, vmin, vmax, ax
         As in `bev`.
 
     Returns
@@ -207,9 +201,9 @@ def range_image(
     by_point[indices[pixels]] = ranges.reshape(-1)[pixels]
     if isinstance(color, str) or isinstance(labels, str):
         raise TypeError("color and labels must be arrays here, as an image has no fields")
-    colouring = choose(color, labels, None, len(by_point), Colouring(by_point, "range (m)", False))
-    ax = _axes(ax, (12, 2.4))
-    colours = paint(ax, colouring, indices[pixels], cmap)
+    colouring = choose(color, labels, classes, None, len(by_point), Colouring(by_point, "range (m)", False))
+    scale, ax = Scale.checked(cmap, vmin, vmax), axes_or_new(ax, (12, 2.4))
+    colours = paint(ax, colouring, indices[pixels], scale)
     _show(ax, ranges.shape, pixels, colours, extent=(180, -180, len(ranges), 0), aspect="auto")
     ax.set(xlabel="azimuth (degrees)", ylabel="row", xticks=range(-180, 181, 45))
     return ax
@@ -220,15 +214,19 @@ def cloud3d(
     color: Any = None,
     *,
     labels: Any = None,
+    classes: Any = None,
     max_points: int = 40_000,
     cmap: Any = "viridis",
+    vmin: float | None = None,
+    vmax: float | None = None,
+    crs: Any = None,
     ax: Any = None,
 ) -> Any:
     """A 3D view, to scale.
 
     Parameters
     ----------
-    points, color, labels, cmap
+    points, color, labels, classes, cmap, vmin, vmax, crs
         As in `bev`.
     max_points : int
         A larger cloud is shown by a random sample of this size, as matplotlib draws points one by one.
@@ -244,20 +242,20 @@ def cloud3d(
     >>> pk.plot.cloud3d(pk.sample_scan(), "intensity").get_zlabel()
     'z (m)'
     """
-    xyz, max_points = xyz_of(points), checks.integer("max_points", max_points)
-    colouring, rows = _by_height(points, xyz, color, labels), _finite_rows(xyz)
-    if len(rows) > max_points:
-        rows = np.random.default_rng(0).choice(rows, max_points, replace=False)
-    ax = _axes(ax, (9, 6), projection="3d")
+    xyz, units, scale = xyz_of(points), units_of(crs, points), Scale.checked(cmap, vmin, vmax)
+    colouring = by_height(points, xyz, color, labels, classes, units)
+    rows = thinned(finite_rows(xyz), max_points)
+    ax = axes_or_new(ax, (9, 6), projection="3d")
     if ax.name != "3d":
         raise ValueError('ax must be made with projection="3d"')
     shown, size = xyz[rows].astype(float), np.clip(40_000 / max(len(rows), 1), 1, 12)
-    ax.scatter(*shown.T, c=paint(ax, colouring, rows, cmap), s=size, linewidths=0, depthshade=False)
-    spans = np.ptp(shown, axis=0) if len(rows) else np.zeros(3)
-    spans = np.maximum(spans, (spans.max() or 1) / 8)  # a flat cloud still gets room for its axis
+    ax.scatter(*shown.T, c=paint(ax, colouring, rows, scale), s=size, linewidths=0, depthshade=False)
     middle = shown.min(axis=0) / 2 + shown.max(axis=0) / 2 if len(rows) else np.zeros(3)
-    for axis, low, high in zip("xyz", middle - spans / 2, middle + spans / 2, strict=True):
-        ax.set(**{f"{axis}lim": (low, high), f"{axis}label": f"{axis} (m)"})
+    metres = np.array(units.metres(middle[1]))
+    spans = np.ptp(shown, axis=0) * metres if len(rows) else np.zeros(3)
+    spans = np.maximum(spans, (spans.max() or 1) / 8)  # a flat cloud still gets room for its axis
+    for axis, low, high in zip("xyz", middle - spans / metres / 2, middle + spans / metres / 2, strict=True):
+        ax.set(**{f"{axis}lim": (low, high), f"{axis}label": units.label(axis)})
         ax.locator_params(axis, nbins=3 if axis == "z" or abs(high) > 1e4 else 6)
     ax.set_box_aspect(spans)
     ax.ticklabel_format(useOffset=False, style="plain")
