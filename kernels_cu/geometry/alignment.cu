@@ -50,7 +50,7 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
     }
     const double along_first = gap.dot(first), along_second = gap.dot(second);
     const double square = gap.dot(gap) * even + of_first * along_first * along_first + of_second * along_second * along_second;
-    const double weight = 1 / (square / (pivot.scale * pivot.scale) + 1);
+    const double excess = square / (pivot.scale * pivot.scale) + 1, weight = 1 / (excess * excess);
     if (pairs.method != POINT_TO_PLANE) {
       add_direction(sums, arm, {1, 0, 0}, gap.x, weight * even);
       add_direction(sums, arm, {0, 1, 0}, gap.y, weight * even);
@@ -58,7 +58,7 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
     }
     if (pairs.method >= POINT_TO_PLANE) add_direction(sums, arm, first, along_first, weight * of_first);
     if (pairs.method == PLANE_TO_PLANE) add_direction(sums, arm, second, along_second, weight * of_second);
-    sums[27] += weight * square, sums[28] += weight;
+    sums[27] += weight * exact::square_root(exact::square_root(square)), sums[28] += weight;
   }
 #pragma unroll
   for (int place = 0; place < ALIGNMENT_SUMS; ++place) out[thread_number() * ALIGNMENT_SUMS + place] = sums[place];

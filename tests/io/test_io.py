@@ -5,6 +5,7 @@ import pytest
 
 from pcl_kernels.io import Cloud, read
 from pcl_kernels.sample import sample_scan
+from tests.support import needs_data
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 REAL_FILES = {
@@ -18,7 +19,6 @@ REAL_FILES = {
     "scannet_scene0000_00.bin": (6, "float32"),
     "waymo_800pts_6col.bin": (6, "float32"),
 }
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real scans in ../shared/data are absent")
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from ..._types import (
 from ..runtime.compiler import helper
 from ..runtime.parallel import kernel
 from ..runtime.pointers import pointer_into
-from ..runtime.vectors import convert, lane_numbers, load, minimum, select, splat, store
+from ..runtime.vectors import convert, lane_numbers, load, minimum, select, splat, square_root, store
 from .normals import LANES, Triple, points_at
 
 SQUEEZE = (1 - 1 / FLATNESS) / 4
@@ -72,7 +72,8 @@ def _add_pairs(
     square = (
         _dot(gap, gap) * even + of_first * along_first * along_first + of_second * along_second * along_second
     )
-    weight = select(used, one / (square / (scale * scale) + 1), 0)
+    excess = square / (scale * scale) + 1
+    weight = select(used, one / (excess * excess), 0)
     if method != POINT_TO_PLANE:
         _add_direction(sums, arm, Triple(one, zero, zero), gap.x, weight * even)
         _add_direction(sums, arm, Triple(zero, one, zero), gap.y, weight * even)
@@ -81,7 +82,7 @@ def _add_pairs(
         _add_direction(sums, arm, first, along_first, weight * of_first)
     if method == PLANE_TO_PLANE:
         _add_direction(sums, arm, second, along_second, weight * of_second)
-    _add(sums, 27, weight * square)
+    _add(sums, 27, weight * square_root(square_root(square)))
     _add(sums, 28, weight)
 
 
