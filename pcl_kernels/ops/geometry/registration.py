@@ -15,6 +15,7 @@ from ..ragged._reduce import take_rows
 from ..search._search import Batch, check_search, nearest
 from ..search.index import Index
 from ..voxels.voxelize import voxel_downsample
+from ._constraints import fixes_the_pose, sample_pairs
 from .filters import finite_within
 from .normals import normals_of
 
@@ -28,7 +29,7 @@ SETTLED = 1e-3  # of max_distance: a step that moves the points by less is the l
 GAPS_IN_SCALE, STEPS_IN_SCALE = (3.0, 8.0, 8.0), 3.0
 # The first steps take only so many of the source's points, until they are within so many times of settling.
 ROUGH_POINTS, ROUGHLY = 3000, 5
-LEAST_HOLD = 2e-3  # the share of the pairs that must resist any motion
+FAR_OUTLIER = 100  # times as far from a cloud's middle as nearly all of its points
 
 
 @summarised
@@ -47,7 +48,8 @@ class Registration:
     converged : bool
         Whether the steps settled, on a pose that the geometry fixes.
     problem : str
-        If not, why: "no overlap", "not settled", or "underconstrained", as on a plane or in a corridor.
+        If not, why: "no overlap", "not settled", or "underconstrained", as on a plane or in a corridor, or
+        where the few things that would fix the pose do not fit.
     """
 
     matrix: Array
@@ -57,13 +59,28 @@ class Registration:
     problem: str = ""
 
 
+def _usable_box(backend: Backend, points: Array) -> list[float]:
+    """Bounds that leave out only far outliers, whose leverage would outweigh all the other points'."""
+    sample = to_host("points", points[:: len(points) // 1000 + 1]).astype(float)
+    sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
+    if len(sample) < 100:
+        return [-np.inf] * 3 + [np.inf] * 3
+    middle = np.median(sample, axis=0)
+    reach = FAR_OUTLIER * np.percentile(abs(sample - middle).max(axis=1), 99, method="lower") or np.inf
+    return [*(middle - reach), *(middle + reach)]
+
+
 def _prepare(backend: Backend, name: str, points: Array, voxel_size: Any) -> Batch:
-    points = checks.points(backend, name, points)[:, :3]
-    if voxel_size is not None:
-        points = voxel_downsample(points, voxel_size).points
-    points = backend.kernels.contiguous(points)
-    points = take_rows(backend, points, backend.xp.flatnonzero(finite_within(backend, points)))
-    return Batch(backend.kernels, points, np.array([0, len(points)]))
+    xp, points = backend.xp, checks.points(backend, name, points)
+    is_usable = finite_within(backend, points, _usable_box(backend, points[:, :3]))
+    zeros = xp.flatnonzero(points[:, 0] == 0)
+    zeros = zeros[(points[zeros, 1] == 0) & (points[zeros, 2] == 0)]
+    if 1 < len(zeros) < len(points):  # rays that met nothing, which would pair with the other scan's
+        is_usable[zeros] = False
+    if not is_usable.all():
+        points = take_rows(backend, points, xp.flatnonzero(is_usable))
+    points = points[:, :3] if voxel_size is None else voxel_downsample(points[:, :3], voxel_size).points
+    return Batch(backend.kernels, backend.kernels.contiguous(points), np.array([0, len(points)]))
 
 
 def _check_init(init: Any) -> HostArray:
@@ -141,44 +158,13 @@ class _Problem:
         )[0]
 
 
-def _sample_of(backend: Backend, pairs: tuple[Array, ...]) -> HostArray:
-    """A few thousand of the pairs that count, on the host: (4, pairs, 3)."""
-    step = len(pairs[0]) // 2048 + 1
-    sample = to_host("pairs", backend.xp.stack([array[::step] for array in pairs]))
-    if np.isfinite(sample).all(axis=(0, 2)).sum() < 256:
-        sample = to_host("pairs", backend.xp.stack(list(pairs)))
-    return sample[:, np.isfinite(sample).all(axis=(0, 2))]
-
-
-def _fixes_the_pose(sample: HostArray, method: int) -> bool:
-    """Whether every motion moves enough of the points off the other cloud's surface.
-
-    Noise tilts the normals of a bare plane, and so seems to hold it. It does not tilt both clouds' alike, so
-    each pair counts by the product of what its two normals say.
-    """
-    points, _, a, b = sample
-    arms = points - points.mean(axis=0)
-    spreads, axes = np.linalg.eigh(arms.T @ arms / len(arms))
-    levers = spreads.sum() - spreads  # the mean square distance from each axis
-    if not levers.min() > 1e-10 * levers.max():
-        return False
-    if method == POINT_TO_POINT:
-        return True
-    b = b * np.sign((a * b).sum(axis=1, keepdims=True))
-    first, second = (
-        np.hstack([np.cross(arms, normals) @ axes / np.sqrt(levers), normals]) for normals in (a, b)
-    )
-    products = first.T @ second / len(arms)
-    return bool(np.linalg.eigvalsh(products + products.T)[0] / 2 > LEAST_HOLD)
-
-
 def _iterate(whole: _Problem, matrix: HostArray, max_distance: float) -> tuple[HostArray, str]:
     """Gauss-Newton steps, about the middle of the overlap. Directions that nothing holds are left alone."""
     problem = whole.thinned(step) if (step := len(whole.points) // ROUGH_POINTS) > 1 else whole
     pairs, squares = problem.pair(matrix)
     if problem is not whole and len(squares) < ROUGH_POINTS // 4:
         problem, (pairs, squares) = whole, whole.pair(matrix)
-    points = _sample_of(problem.backend, pairs)[0]
+    points = sample_pairs(problem.backend, pairs, 2048)[0]
     if not len(points):
         return matrix, "underconstrained" if len(squares) else "no overlap"
     centre = points.mean(axis=0)
@@ -219,7 +205,12 @@ def register(
     """Find the rigid motion that lays ``source`` on ``target``, from a start that is already close.
 
     Pairs that fit much worse than most, such as those on moving cars, count for little. It works in float64
-    about the middle of the overlap, so map coordinates lose nothing if the clouds are float64.
+    about the middle of the overlap, so map coordinates lose nothing if the clouds are float64. Float32 has
+    already rounded them, by up to 25 cm in UTM. Repeated rows of zeros are left out as missing points, and so
+    are a few points that lie over a hundred times as far out as the rest.
+
+    Unrelated clouds can converge too, so check ``fitness``. Give scans of a spinning sensor a ``voxel_size``:
+    otherwise their rings draw the result towards no motion, most of all with few beams.
 
     Parameters
     ----------
@@ -268,7 +259,6 @@ def register(
                     len(squares) / len(moving.points),
                     math.sqrt(to_host("", squares).mean(dtype=float)),
                 )
-                sample = _sample_of(backend, pairs)
-                if not (sample.size and _fixes_the_pose(sample, number)):
+                if not fixes_the_pose(backend, pairs, has_normals=number != POINT_TO_POINT):
                     trouble = "underconstrained"
         return Registration(backend.give(backend.xp.asarray(matrix)), fitness, rmse, not trouble, trouble)
