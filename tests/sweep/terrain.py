@@ -92,6 +92,7 @@ def check_terrain_ground(draw):
 
 def check_scan_ground(draw):
     points = draw.pick(draw.cloud(), _land(draw, 60))
+    points[(points >= 5e6) & (points <= 5e6 + 1)] -= 5e6  # map coordinates are refused
     assert_same(draw.run(pk.scan_ground, points, splits=draw.splits), draw.by_cloud(pk.scan_ground, points))
     is_seen = np.isfinite(points := _land(draw, 60))[:, :3].all(axis=1)
     points[is_seen, 2] = -2

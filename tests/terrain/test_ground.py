@@ -91,3 +91,14 @@ def test_a_road_that_starts_to_climb_a_wall_and_rows_of_zeros(backend):
     found = backend.run(pk.scan_ground, np.vstack([road, wall, np.zeros((50, 3))]))
     assert found[: len(road)].mean() > 0.95
     assert not found[len(road) :].any()
+
+
+def test_a_scan_in_map_coordinates_is_refused(backend, rng):
+    points = np.vstack([landscape(rng, 10)[0], np.zeros((3, 3))])
+    with pytest.raises(ValueError, match="use terrain_ground"):
+        backend.run(pk.scan_ground, points)
+
+
+def test_a_fine_cell_is_told_the_widest_building_that_it_allows():
+    with pytest.raises(ValueError, match=r"lower it to 25\.6, or raise cell"):
+        pk.terrain_ground(np.eye(3), cell=0.05)

@@ -102,10 +102,12 @@ def terrain_ground(
     cell : float
         The finest detail of the ground. Each cell's lowest point stands for it.
     max_building : float
-        The width of the widest thing to remove, across its narrow side. At most 512 cells.
+        The width of the widest thing to remove, across its narrow side. At most 512 cells. A roof that the
+        cloud's edge cuts counts as twice as wide, as it may go on beyond.
     slope : float
         Something is an object if it rises more steeply than this from all sides. Raise it for crags and
-        gullies, and lower it for flat towns. An even hillside of any slope is ground.
+        gullies, and lower it for flat towns. An even hillside of any slope is ground. A roof must be higher
+        than this times half its width: by default, 3.1 m for one of 40 m.
     tolerance : float
         How far a ground point may be from the ground's surface, where that is level. A slope adds its rise
         over one cell.
@@ -124,7 +126,8 @@ def terrain_ground(
     largest = max(round(_length("max_building", max_building) / cell / 2), 1)
     if largest > LONGEST_RADIUS:
         raise ValueError(
-            f"max_building must be at most {2 * LONGEST_RADIUS} times cell, not {max_building!r}"
+            f"max_building must be at most {2 * LONGEST_RADIUS} times cell, not {max_building!r}: "
+            f"lower it to {2 * LONGEST_RADIUS * cell:g}, or raise cell"
         )
     with backend_for(points=points) as backend:
         points = checks.points(backend, "points", points)

@@ -18,6 +18,8 @@ BANDS = 1, 0.5, 0.3, 0.2, 0.1, 0.1  # metres above the plane that each of its fi
 DEEPEST = 0.5  # below the ground; a deeper point is a reflection
 # Under something that stands up to STANDING metres above the ground, only the very lowest points are ground.
 STANDING, FOOT = 1.0, 0.03
+# So many points, with none within so many metres of the z axis, are not a scan in its sensor's frame.
+FEWEST_MISPLACED, FARTHEST_START = 100, 500
 
 
 def _nearby_plane(lowest: HostArray) -> HostArray:
@@ -41,8 +43,14 @@ def _heights(backend: Backend, points: Array, columns: Array) -> Array:
     rows = backend.kernels.scatter_extreme_rows(points, 2, columns >> CUT_BITS, CELLS, False)
     lowest = to_host("points", take_rows(backend, points, rows, np.nan))[:, :3].astype(float).clip(-1e9, 1e9)
     (x, y, z), lines, seen = lowest.T, np.empty((CELLS, 2)), lowest[lowest[:, 0] == lowest[:, 0]]
+    radii = np.sqrt(x * x + y * y)
+    if len(seen) and np.nanmin(radii) > FARTHEST_START and (columns >= 0).sum() >= FEWEST_MISPLACED:
+        raise ValueError(
+            f"points must be in metres around the sensor, but all are about {np.nanmin(radii):,.0f} or more "
+            "from the z axis: subtract the sensor's position, or use terrain_ground for a map"
+        )
     plane = _nearby_plane(seen) if len(seen) else np.zeros(3)
-    follow_ground(np.sqrt(x * x + y * y), z - (x * plane[0] + y * plane[1] + plane[2]), lines)
+    follow_ground(radii, z - (x * plane[0] + y * plane[1] + plane[2]), lines)
     lines[:, 0] += plane[2]
     return backend.kernels.polar_heights(points, columns, plane[:2], lines)
 
@@ -52,7 +60,8 @@ def scan_ground(points: Array, *, tolerance: float = 0.18, splits: Array | None 
 
     The scan is in metres, with the sensor on or near the z axis and z roughly up. Its height is found from
     the scan, which takes the lowest wide surface near the sensor for the ground. Rows of zeros are not
-    ground. For a cloud in map coordinates, use `terrain_ground`.
+    ground. A cloud in map coordinates, with nothing within 500 m of the axis, is refused: use
+    `terrain_ground`.
 
     Parameters
     ----------
