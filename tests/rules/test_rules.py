@@ -100,20 +100,20 @@ def test_no_cloud_is_passed_as_plain_numbers(name):
 
 
 def test_roles_do_not_depend_on_names(monkeypatch):
-    def register(source, targets, pairs, weights, borders): ...
+    def align(source, targets, pairs, weights, borders): ...
 
     monkeypatch.setitem(
         CASES,
-        "register",
-        lambda s: functools.partial(register, s.points, [s.xyz], s.rows(s.count), s.values, s.splits),
+        "align",
+        lambda s: functools.partial(align, s.points, [s.xyz], s.rows(s.count), s.values, s.splits),
     )
-    assert roles("register") == {
+    assert roles("align") == {
         "source": "points",
         "targets[0]": "points",
         "pairs": "indices",
         "weights": "other",
     }
-    assert takes_a_batch("register")
+    assert takes_a_batch("align")
 
 
 # ---- 1. The arrays choose the backend

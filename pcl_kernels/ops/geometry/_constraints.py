@@ -8,15 +8,17 @@ import numpy as np
 from ..._dispatch import Backend, to_host
 from ..._types import Array, HostArray
 from ..ragged._reduce import take_rows
-from ..search._search import Batch
+from ..search._search import Batch, check_search, nearest
 from .normals import normals_of
 
 LEAST_HOLD = 2e-3  # the share of the pairs that must resist any motion
 # The coarse check keeps a pair in each voxel, of which so many span the overlap's radius. Its normals then
 # reach across several of a scan's rings. A cloud that fills too few voxels would have its shape blurred.
 VOXELS_IN_RADIUS, COARSE_NEIGHBORS, FEWEST_COARSE, MOST_COARSE = 32, 24, 400, 2048
+# A neighbourhood over so many times the median's width may still be one ring, far from the sensor.
+WIDEST_NEIGHBORHOOD = 1.5
 # A pair fits if its gap is within so many times the median, or this share of the overlap's radius.
-GAPS_IN_FIT, CLOSE_FIT = 8, 1e-3
+GAPS_IN_FIT, CLOSE_FIT = 8, 5e-3
 
 
 def sample_pairs(backend: Backend, pairs: tuple[Array, ...], count: int) -> HostArray:
@@ -69,7 +71,10 @@ def _holds_coarsely(backend: Backend, sample: HostArray, radius: float) -> bool:
     coarse_normals = np.nan_to_num(to_host("normals", normals_of(backend, thinned, COARSE_NEIGHBORS)))
     gaps = abs(((points - partners) * partner_normals).sum(axis=1, keepdims=True))
     fits = gaps <= max(GAPS_IN_FIT * np.median(gaps), CLOSE_FIT * radius)
-    return _least_hold(points, normals, coarse_normals * fits) > LEAST_HOLD
+    _, squares = nearest(backend, thinned, thinned, check_search(2, True), COARSE_NEIGHBORS, "tree")
+    widths = np.sqrt(to_host("distances", squares)[:, -1])
+    kept = widths <= WIDEST_NEIGHBORHOOD * np.median(widths)
+    return _least_hold(points[kept], normals[kept], (coarse_normals * fits)[kept]) > LEAST_HOLD
 
 
 def fixes_the_pose(backend: Backend, pairs: tuple[Array, ...], has_normals: bool) -> bool:
