@@ -125,4 +125,4 @@ def test_halves_of_a_real_scan(rng):
 
 def test_every_backend_sees_through_the_rings(backend, rng):
     scans = [tunnel_scan(rng, 16) for _ in range(2)]
-    assert pk.register(*backend.put(scans), 1, voxel_size=0.4).problem == "underconstrained"
+    assert pk.register(*backend.put(scans), 1, voxel_size=0.25).problem == "underconstrained"

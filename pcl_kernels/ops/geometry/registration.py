@@ -210,7 +210,8 @@ def register(
     are a few points that lie over a hundred times as far out as the rest.
 
     Unrelated clouds can converge too, so check ``fitness``. Give scans of a spinning sensor a ``voxel_size``:
-    otherwise their rings draw the result towards no motion, most of all with few beams.
+    otherwise their rings draw the result towards no motion, most of all with few beams. About 0.25 m suits;
+    with few beams and coarser voxels, a bare tunnel may not be seen to be underconstrained.
 
     Parameters
     ----------
