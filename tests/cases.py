@@ -21,6 +21,7 @@ NOT_OF_ARRAYS = {
     "read",
     "read_chunks",
     "sample_scan",
+    "sample_tile",
     "voxelize_dataset",
     "write",
 }

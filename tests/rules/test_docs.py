@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 
 import pytest
 
@@ -27,6 +29,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     scan = pk.sample_scan()
     pk.write("tile.laz", scan)
     scan.array("intensity").tofile("sequences/0.bin")
+    if "__main__" in code:  # it starts processes, so it has to be a file
+        (tmp_path / "example.py").write_text(code, encoding="utf-8")
+        subprocess.run([sys.executable, "example.py"], check=True, timeout=600)
+        return
     exec(compile(code, page.name, "exec"), {"pk": pk, "scan_a": scan.xyz, "scan_b": scan.xyz})
 
 
