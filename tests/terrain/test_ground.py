@@ -102,3 +102,9 @@ def test_a_scan_in_map_coordinates_is_refused(backend, rng):
 def test_a_fine_cell_is_told_the_widest_building_that_it_allows():
     with pytest.raises(ValueError, match=r"lower it to 25\.6, or raise cell"):
         pk.terrain_ground(np.eye(3), cell=0.05)
+
+
+def test_a_wide_roof_of_one_storey_is_not_ground(rng):
+    x, y = rng.random((2, 40_000)) * 140
+    is_roof = (abs(x - 70) < 22) & (abs(y - 70) < 40)
+    assert_same(pk.terrain_ground(np.column_stack([x, y, 3.0 * is_roof])), ~is_roof)

@@ -18,6 +18,9 @@ from ._surface import fit_surface
 
 PIT_REACH, PIT_DEPTH, PIT_PEERS = 7, 2, 3  # low noise: cells, metres, and how many may lie together
 ROUGHNESS = 0.1  # metres that a cell may stick up, beside what the slope allows
+LOWEST_ROOF = (
+    2.5  # metres. A higher step is an object however wide, unless the slope allows it in eight cells
+)
 REGROWTHS = 6
 LONGEST_RADIUS = 256  # cells
 
@@ -37,7 +40,7 @@ def _sticks_up(backend: Backend, heights: Array, radii: list[int], rise: float) 
     for done, radius in zip([0, *radii], radii, strict=False):
         eroded = kernels.erode(eroded, done, radius)
         opened = -kernels.erode(xp.where(is_filled, -eroded, np.float32(np.inf)), 0, radius)
-        found |= last - opened > ROUGHNESS + rise * radius
+        found |= last - opened > min(ROUGHNESS + rise * radius, max(LOWEST_ROOF, 8 * rise))
         last = opened
     return found
 
@@ -106,8 +109,8 @@ def terrain_ground(
         cloud's edge cuts counts as twice as wide, as it may go on beyond.
     slope : float
         Something is an object if it rises more steeply than this from all sides. Raise it for crags and
-        gullies, and lower it for flat towns. An even hillside of any slope is ground. A roof must be higher
-        than this times half its width: by default, 3.1 m for one of 40 m.
+        gullies, and lower it for flat towns. An even hillside of any slope is ground. By default a roof of
+        2.5 m is an object, however gentle that is for its width.
     tolerance : float
         How far a ground point may be from the ground's surface, where that is level. A slope adds its rise
         over one cell.
