@@ -8,34 +8,34 @@ import numpy as np
 from ..._types import MAX, Array
 from ..runtime.compiler import Compiled
 from ..runtime.parallel import kernel
-from ..runtime.pointers import is_index, unsigned
+from ..runtime.pointers import is_index, prefetch, unsigned
 from ..runtime.vectors import load_some, select, splat, store_some
-from .reduce import CACHED_BYTES, LOOK_AHEAD, prefetch_row, row_at
+from .reduce import CACHED_BYTES, LOOK_AHEAD, WIDE_LANES, prefetch_row, row_at
 
 LANES = 16
+ROWS_AHEAD = 12  # between asking for a group's gradient and reading it
 
 
 @functools.cache
-def _finder(finds_maximum: bool) -> Compiled:
+def _finder(finds_maximum: bool, lanes: int) -> Compiled:
     def find(
         start: int, stop: int, values: Array, order: Array | None, row_splits: Array, out: Array
     ) -> None:
-        channels, no_rows = values.shape[1], splat(np.int32(-1), LANES)
+        channels, zero = values.shape[1], splat(values.dtype.type(0), lanes)
         prefetch_end = row_splits[stop] if values.nbytes > CACHED_BYTES else 0
         for segment in range(start, stop):
             first, end = row_splits[unsigned(segment)], row_splits[unsigned(segment + 1)]
-            for ahead in range(
-                first + LOOK_AHEAD, min(min(end, first + LOOK_AHEAD) + LOOK_AHEAD, prefetch_end)
-            ):
-                prefetch_row(values, order, ahead, True)
-            for channel in range(0, channels, LANES):
-                best, winners = splat(values.dtype.type(0), LANES), no_rows
+            for channel in range(0, channels, lanes):
+                count, row = (channels - channel) * (first < end), row_at(order, first) if first < end else -1
+                best = load_some(values, max(row, 0) * channels + channel, count, zero)
+                winners = splat(np.int32(row), lanes)
                 for position in range(first, end):
+                    if channel == 0 and position + LOOK_AHEAD < prefetch_end:
+                        prefetch_row(values, order, position + LOOK_AHEAD, True)
                     row = row_at(order, position)
-                    value = load_some(values, row * channels + channel, channels - channel, LANES)
-                    beats = value > best if finds_maximum else value < best
-                    wins = beats | ((value != value) & (best == best)) | (winners < 0)
-                    best, winners = select(wins, value, best), select(wins, no_rows * 0 + row, winners)
+                    value = load_some(values, row * channels + channel, count, zero)
+                    stays = (value <= best if finds_maximum else value >= best) | (best != best)
+                    best, winners = select(stays, best, value), select(stays, winners, np.int32(row))
                 store_some(out, segment * channels + channel, channels - channel, winners)
 
     return kernel(find)
@@ -46,7 +46,7 @@ def segment_extreme_rows(values: Array, order: Array | None, row_splits: Array, 
     out = np.empty((segments, *values.shape[1:]), np.int32)
     if out.size:
         cost = (3 + len(values) / segments) * (1 + channels / 8)
-        _finder(operation == MAX)(
+        _finder(operation == MAX, LANES if channels <= LANES else WIDE_LANES)(
             segments, values.reshape(-1, channels), order, row_splits, out.reshape(-1), cost=cost
         )
     return out
@@ -59,6 +59,12 @@ def _route(start: int, stop: int, grad: Array, winners: Array, groups: Array, ou
         group = groups[unsigned(row)]
         count = channels * is_index(group, len(grad))  # loads of nothing give zeros
         source = group * count
+        if row + ROWS_AHEAD < stop:
+            later = groups[unsigned(row + ROWS_AHEAD)] * channels
+            for channel in range(0, channels, LANES):
+                prefetch(winners, later + channel)
+                prefetch(grad, later + channel)
+                prefetch(out, (row + ROWS_AHEAD) * channels + channel)
         for channel in range(0, channels, LANES):
             wins = load_some(winners, source + channel, count - channel, LANES) == row
             routed = select(wins, load_some(grad, source + channel, count - channel, LANES), 0)

@@ -35,11 +35,12 @@ def _radii(largest: int) -> list[int]:
 def _sticks_up(backend: Backend, heights: Array, radii: list[int], rise: float) -> Array:
     """The cells that some opening lowers, from the last one, by over ``rise`` times its radius."""
     xp, kernels = backend.xp, backend.kernels
-    is_filled, found = heights < np.inf, xp.zeros(heights.shape, np.bool_)
+    blanks = xp.where(heights < np.inf, np.float32(-np.inf), np.float32(np.inf))  # keep empty cells empty
+    found = xp.zeros(heights.shape, np.bool_)
     eroded = last = heights
     for done, radius in zip([0, *radii], radii, strict=False):
         eroded = kernels.erode(eroded, done, radius)
-        opened = -kernels.erode(xp.where(is_filled, -eroded, np.float32(np.inf)), 0, radius)
+        opened = -kernels.erode(xp.maximum(-eroded, blanks), 0, radius)
         found |= last - opened > min(ROUGHNESS + rise * radius, max(LOWEST_ROOF, 8 * rise))
         last = opened
     return found
