@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._dispatch import Backend, backend_for
+from .._dispatch import Backend, backend_for, to_host
 from .._repr import summarised
-from .._types import Array, Search
-from ..ops.search._search import check_search, match_precision, nearest
+from .._types import MAX_ROWS, Array, Search
+from ..ops.search._search import Batch, check_search, match_precision, nearest
 from ..ops.search.edges import knn_backward
 from ..ops.search.sampling import farthest_point_sample
 from ._padded import PaddedClouds
+
+CROWDED = 8  # times as many points in a ball as are wanted
+GROWTH = 4  # of the share of a cloud that is searched, from one try to the next
+FEWEST_CROWDED_QUERIES = 2048  # that repay building more trees
 
 
 @summarised
@@ -123,6 +127,37 @@ def knn_points_backward(
         return backend.give(grad_p1), backend.give(grad_p2)
 
 
+def _first_within(backend: Backend, batch: Batch, queries: Batch, limit: float, k: int) -> Array:
+    """The lowest ``k`` rows within a squared distance of each query, in clouds of one width.
+
+    With every point in reach counted as equally far, those are the nearest. A search has to look at most of
+    a ball to know them. So where balls are crowded, it first tries only the first rows of each cloud.
+    """
+    xp, kernels, clouds = backend.xp, backend.kernels, len(batch.splits) - 1
+    search, width, shares = Search(2, False, limit, limit), len(batch.points) // max(clouds, 1), 1
+    if width >= CROWDED * k and len(queries.points) >= FEWEST_CROWDED_QUERIES:
+        rows = np.arange(0, len(queries.points), len(queries.points) // 64)
+        sample = Batch(kernels, queries.points[xp.asarray(rows)], rows.searchsorted(queries.splits))
+        counts = kernels.radius_count(*batch.trees_for(sample), Search(2, False, limit), MAX_ROWS)
+        crowding = np.percentile(to_host("counts", counts), 90) / k
+        while crowding >= shares * CROWDED:
+            shares *= GROWTH
+    settled = []
+    while shares > 1:
+        kept = width // shares
+        first_rows = batch.points.reshape(clouds, width, -1)[:, :kept].reshape(clouds * kept, -1)
+        part = Batch(kernels, kernels.contiguous(first_rows), np.arange(clouds + 1) * kept)
+        found, _ = nearest(backend, part, queries, search, k, "tree")
+        is_full = found[:, -1:] >= 0
+        settled.append((is_full, found + found[:, :1] // kept * (width - kept)))
+        others = xp.where(is_full, queries.points.dtype.type(np.nan), queries.points)
+        queries, shares = Batch(kernels, others, queries.splits), shares // GROWTH
+    indices, _ = nearest(backend, batch, queries, search, k, "tree")
+    for is_full, found in settled:
+        xp.copyto(indices, found, where=is_full)
+    return indices
+
+
 def ball_query(
     p1: Array,
     p2: Array,
@@ -147,9 +182,7 @@ def ball_query(
         batch, asking = match_precision(points.batch, queries.batch)
         real, shape = batch.points.dtype.type, (queries.clouds, queries.width, k)
         square = real(check_search(2, True, radius, real).limit)
-        # With every point in reach counted as equally far, the nearest are those of the lowest index.
-        limit = float(np.nextafter(square, real(0)))
-        indices, _ = nearest(backend, batch, asking, Search(2, False, limit, limit), k, "tree")
+        indices = _first_within(backend, batch, asking, float(np.nextafter(square, real(0))), k)
         if not square:
             indices.fill(-1)
         distances = backend.kernels.edge_lengths(batch.points, asking.points, indices).reshape(shape)

@@ -117,3 +117,12 @@ def test_empty_batches(backend, shape):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones((2, 4, 3), np.float32))
+
+
+def test_crowded_balls_give_their_first_rows(backend, rng, monkeypatch):
+    monkeypatch.setattr(pytorch3d, "FEWEST_CROWDED_QUERIES", 64)
+    queries, points, lengths = rng.normal(size=(2, 50, 3)), rng.normal(size=(2, 403, 3)), np.array([403, 250])
+    found = backend.run(pytorch3d.ball_query, queries, points, None, lengths, 3, 1.5).idx
+    for cloud, query in np.ndindex(2, 50):
+        squares = ((points[cloud, : lengths[cloud]] - queries[cloud, query]) ** 2).sum(axis=1)
+        assert found[cloud, query].tolist() == [*np.flatnonzero(squares < 1.5**2), -1, -1, -1][:3]
