@@ -65,6 +65,10 @@ class Backend(abc.ABC):
             return array
         return self.xp.asarray(to_host("array", array))
 
+    def borrow(self, array: Array) -> Array:
+        """An array that an earlier call made, perhaps on another stream, for ``xp`` to read."""
+        return array
+
     def free_memory(self) -> int:
         """The bytes that a result could take."""
         return self.kernels.free_memory()
@@ -184,6 +188,9 @@ class _CudaBackend(Backend):
             "cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", str(error)
         ):
             raise RuntimeError(_FORKED) from error
+
+    def borrow(self, array: Array) -> Array:
+        return import_module("pcl_kernels._cuda.streams").keep_for_stream(array)
 
     def free_memory(self) -> int:
         if self._bridge:

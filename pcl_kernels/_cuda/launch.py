@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _types
 from .._types import Array, HostArray
+from .streams import keep_for_stream
 
 BLOCK = 256  # threads per block, unless a kernel asks for another number
 PLAIN_SHARED = 40 * 1024  # bytes of dynamic shared memory; with the static, over 48 KB must be asked for
@@ -90,7 +91,10 @@ REALS = dtypes("float32", "float64")
 
 def struct(*fields: Array | int | None) -> HostArray:
     """A kernel's argument that is a struct of pointers and ``i64``s. The caller keeps the arrays alive."""
-    words = [field if isinstance(field, int) else 0 if field is None else field.data.ptr for field in fields]
+    words = [
+        field if isinstance(field, int) else 0 if field is None else keep_for_stream(field).data.ptr
+        for field in fields
+    ]
     return np.array(words, np.int64).view([("words", np.int64, len(words))])
 
 
@@ -135,4 +139,4 @@ class Kernel:
             return int(argument)
         if not argument.flags.c_contiguous:
             raise ValueError(f"{self._expression} was given a strided array, and would ignore its strides")
-        return argument
+        return argument if isinstance(argument, np.ndarray | np.generic) else keep_for_stream(argument)

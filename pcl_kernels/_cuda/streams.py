@@ -4,6 +4,18 @@ from typing import Any
 
 import cupy
 
+from .._types import Array
+
+
+def keep_for_stream(array: Array) -> Array:
+    """Tell PyTorch, if the memory came from it, not to reuse it before the current stream has done with it.
+
+    A caller does this for its tensors with ``record_stream``, but cannot reach those of a map or an index.
+    """
+    if (keep := getattr(array.data.mem, "keep_for_stream", None)) is not None:
+        keep()
+    return array
+
 
 def mark_ready() -> Any:
     stream = cupy.cuda.get_current_stream()

@@ -27,7 +27,13 @@ class _Handle:
 
 
 class _TensorMemory(cupy.cuda.UnownedMemory):
-    tensor: Any = None  # the bytes, if they were allocated here
+    tensor: Any  # the bytes
+    stream: int  # the address of the one that they were allocated on
+    bridge: "Torch"
+
+    def keep_for_stream(self) -> None:
+        if self.stream != cupy.cuda.get_current_stream().ptr:
+            self.tensor.record_stream(self.bridge.their_stream())
 
 
 class Torch:
@@ -38,16 +44,17 @@ class Torch:
         self._theirs = {np.dtype(name): getattr(torch, name) for name in _DTYPES.split()}
         self._ours = {theirs: ours for ours, theirs in self._theirs.items()}
 
+    def their_stream(self) -> Any:
+        return self._torch.cuda.current_stream(self._device)
+
     def stream(self) -> Any:
-        return cupy.cuda.Stream.from_external(
-            _Handle(self._torch.cuda.current_stream(self._device).cuda_stream)
-        )
+        return cupy.cuda.Stream.from_external(_Handle(self.their_stream().cuda_stream))
 
     def allocate(self, size: int) -> Any:
         """A CuPy allocator."""
         tensor = self._torch.empty(size + -size % 16, dtype=self._torch.uint8, device=self._device)
         memory = _TensorMemory(tensor.data_ptr(), size, None, self._gpu)
-        memory.tensor = tensor
+        memory.tensor, memory.stream, memory.bridge = tensor, cupy.cuda.get_current_stream().ptr, self
         return cupy.cuda.MemoryPointer(memory, 0)
 
     def cached_bytes(self) -> int:

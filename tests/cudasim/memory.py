@@ -42,6 +42,8 @@ def upload(values):
 
 
 class MemoryPointer:
+    mem = None
+
     def __init__(self, storage):
         self._storage = storage
 

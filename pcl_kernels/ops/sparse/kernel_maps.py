@@ -48,7 +48,7 @@ class KernelMap:
     def out_coords(self) -> Array | None:
         coords = self._sides[self._output].coords
         with backend_for(kernel_map=self._like) as backend:
-            return None if coords is None else backend.give(coords.copy())
+            return None if coords is None else backend.give(backend.borrow(coords).copy())
 
     @property
     def out_splits(self) -> HostArray:
@@ -97,7 +97,7 @@ class KernelMap:
         if checks.integer("k", k, minimum=0) >= self._links.offsets:
             raise ValueError(f"k must be below {self._links.offsets}, the number of offsets, not {k}")
         with backend_for(kernel_map=self._like) as backend:
-            inputs = self._links.table(backend, self._output)[int(k)]
+            inputs = backend.borrow(self._links.table(backend, self._output))[int(k)]
             outputs = backend.xp.flatnonzero(inputs >= 0)
             return backend.give(inputs[outputs]), backend.give(outputs.astype(np.int32))
 
