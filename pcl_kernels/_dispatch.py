@@ -63,7 +63,10 @@ class Backend(abc.ABC):
         """A NumPy or CuPy array of any device, on this one."""
         if array is None or self.holds("array", array):
             return array
-        return self.xp.asarray(to_host("array", array))
+        return self._from_host(to_host("array", array))
+
+    def _from_host(self, array: HostArray) -> Array:
+        return array
 
     def borrow(self, array: Array) -> Array:
         """An array that an earlier call made, perhaps on another stream, for ``xp`` to read."""
@@ -188,6 +191,12 @@ class _CudaBackend(Backend):
             "cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", str(error)
         ):
             raise RuntimeError(_FORKED) from error
+
+    def _from_host(self, array: HostArray) -> Array:
+        uploaded = self.xp.asarray(array)
+        if not self._bridge:  # tensors may use it next, on a stream that knows nothing of CuPy's
+            self.xp.cuda.get_current_stream().synchronize()
+        return uploaded
 
     def borrow(self, array: Array) -> Array:
         return import_module("pcl_kernels._cuda.streams").keep_for_stream(array)

@@ -138,6 +138,20 @@ def test_a_maps_later_uses_wait_for_what_its_first_queued(simulator, monkeypatch
         assert len(waited) == expected
 
 
+def test_a_map_is_read_on_its_own_gpu_and_has_arrived_when_it_has_moved(simulator, monkeypatch):
+    cuda, here = cudasim.cupy.cuda, pk.kernel_map(np.arange(9)[:, None])
+    cudasim.counters.reset()
+    there, readers, get = here.to("cuda:1"), set(), cudasim.cupy.ndarray.get
+    assert cudasim.counters.syncs
+    monkeypatch.setattr(
+        simulator.xp.ndarray, "get", lambda array: readers.add(cuda.Device().id) or get(array)
+    )
+    for device in ("cuda:2", "cpu"):
+        there.to(device)
+    assert readers == {1}
+    assert there.to("cuda:1")._links is there._links  # and so its plans
+
+
 def test_many_queries_are_sorted_and_get_the_same(simulator, rng, monkeypatch):
     monkeypatch.setattr(sys.modules["pcl_kernels._cuda.search.tree"], "UNSORTED_QUERIES", 9)
     points, queries = rng.random((2, 99, 3))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ... import _checks as checks
-from ..._dispatch import Backend, backend_for, backend_on
+from ..._dispatch import Backend, backend_for, backend_on, to_host
 from ..._types import Array, HostArray, Spread
 from ..ragged._sorting import clouds_of
 from . import _footprint
@@ -85,11 +85,16 @@ class KernelMap:
         >>> kernel_map([[0], [1]]).to("cpu")
         <KernelMap of 3 offsets, from 2 rows to 2>
         """
-        links = self._links
-        with backend_on("device", device, self._like) as backend:
-            table = backend.fetch(links.first_table)
-            first, second = (side._replace(coords=backend.fetch(side.coords)) for side in self._sides)
-            moved = Links(table, links.rows[1], links.is_mirrored)
+        links, target = self._links, backend_on("device", device, self._like)
+        arrays = [links.first_table, *(side.coords for side in self._sides)]
+        stays = target.holds("kernel_map", links.first_table)
+        if not stays and not isinstance(links.first_table, np.ndarray):
+            with backend_for(kernel_map=self._like):  # whose stream may still be writing them
+                arrays = [None if array is None else to_host("kernel_map", array) for array in arrays]
+        with target as backend:
+            table, *coords = map(backend.fetch, arrays)
+            first, second = (_Side(new, side.splits) for new, side in zip(coords, self._sides, strict=True))
+            moved = links if stays else Links(table, links.rows[1], links.is_mirrored)
             return replace(self, _links=moved, _sides=(first, second), _like=_nothing(backend))
 
     def pairs(self, k: int) -> tuple[Array, Array]:
