@@ -152,6 +152,14 @@ def test_a_map_is_read_on_its_own_gpu_and_has_arrived_when_it_has_moved(simulato
     assert there.to("cuda:1")._links is there._links  # and so its plans
 
 
+def test_a_float16_result_needs_only_its_own_size_free(simulator, monkeypatch):
+    found = pk.kernel_map(simulator.put(np.arange(64)[:, None]))
+    features, weights = simulator.put([np.ones((64, 8), "f2"), np.ones((3, 8, 16), "f2")])
+    monkeypatch.setattr(pk._checks, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(cudasim.cupy.cuda.Device, "mem_info", (64 * 16 * 2, 1 << 30))
+    assert pk.sparse_conv(features, weights, found).nbytes == 64 * 16 * 2
+
+
 def test_many_queries_are_sorted_and_get_the_same(simulator, rng, monkeypatch):
     monkeypatch.setattr(sys.modules["pcl_kernels._cuda.search.tree"], "UNSORTED_QUERIES", 9)
     points, queries = rng.random((2, 99, 3))

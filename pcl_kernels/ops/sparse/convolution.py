@@ -80,7 +80,7 @@ def _convolve(
     backend: Backend, features: Array, weights: Array, bias: Array | None, links: Links, side: int, kind: str
 ) -> Array:
     shape = links.rows[side], weights.shape[2]
-    checks.output_fits(backend, math.prod(shape) * max(features.itemsize, 4), "use fewer sites or channels")
+    checks.output_fits(backend, math.prod(shape) * features.itemsize, "use fewer sites or channels")
     if side and links.is_mirrored:
         weights, side = weights[::-1], 0
     if features.size and math.prod(shape):
