@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
 
   Gather<Left> outputs, sources, next_sources;  // read an offset ahead, so that no copy waits for them
   outputs.choose([&](u32 line, int) { return rows[line]; });
-  u32 k = 0, next_k = -1, first_channel = 0;
+  u32 k = 0, next_k = ~0u, first_channel = 0;
   const auto look_ahead = [&] {
     next_k = min(next_offset(mask, next_k + 1), offsets - 1);
     const int* column = layer.table + u64(next_k) * u32(layer.rows);
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
   multiply_stages(tile, stages, taken * ((channels + DEPTH - 1) / DEPTH), [&](Stage& stage) {
     if (first_channel == 0) sources = next_sources, k = next_k, look_ahead();
     Gather<Right> steps;
-    steps.choose([&](u32 line, int) { return first_channel + line < channels ? k * channels + first_channel + line : -1; });
+    steps.choose([&](u32 line, int) { return first_channel + line < channels ? int(k * channels + first_channel + line) : -1; });
     sources.begin(stage.left, layer.features, channels, first_channel);
     steps.begin(stage.right, layer.weights, width, first_column);
     first_channel = first_channel + DEPTH < channels ? first_channel + DEPTH : 0;
