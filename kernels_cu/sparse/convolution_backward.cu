@@ -23,7 +23,7 @@ struct Parts {
 __global__ void __launch_bounds__(THREADS)
 sum_outer_products(Parts parts, const int2* __restrict__ pairs, const Piece<Value>* features, i64 channels,
                    const Piece<Value>* grad, i64 width, Sum* part_sums) {
-  extern __shared__ Stage stages[];
+  extern __shared__ __align__(128) Stage stages[];
   const u32 down = (channels + ROWS - 1) / ROWS, across = (width + COLUMNS - 1) / COLUMNS;
   const int first_column = blockIdx.x % across * COLUMNS, first_channel = blockIdx.x / across % down * ROWS;
   const i64 part = blockIdx.x / across / down, k = parts.offset_of(part), share_start = (part - k) * parts.length();
