@@ -19,14 +19,16 @@ struct Pivot {
 };
 
 // The terms of a gap that is measured along one direction.
-__device__ inline void add_direction(double (&sums)[ALIGNMENT_SUMS], Vector arm, Vector along, double gap, double weight) {
+__device__ inline void add_direction(double (&sums)[ALIGNMENT_SUMS], Vector arm, Vector along, double gap,
+                                     double weight) {
   const double slopes[] = {arm.y * along.z - arm.z * along.y, arm.z * along.x - arm.x * along.z,
                            arm.x * along.y - arm.y * along.x, along.x, along.y, along.z};
 #pragma unroll
   for (int row = 0; row < 6; ++row) {
     const double weighted = slopes[row] * weight;
 #pragma unroll
-    for (int column = 0; column <= row; ++column) sums[row * (row + 1) / 2 + column] += weighted * slopes[column];
+    for (int column = 0; column <= row; ++column)
+      sums[row * (row + 1) / 2 + column] += weighted * slopes[column];
     sums[21 + row] += weighted * gap;
   }
 }
@@ -49,7 +51,8 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
       of_second = SQUEEZE * even / (1 - second.dot(second) * SQUEEZE);
     }
     const double along_first = gap.dot(first), along_second = gap.dot(second);
-    const double square = gap.dot(gap) * even + of_first * along_first * along_first + of_second * along_second * along_second;
+    const double square =
+        gap.dot(gap) * even + of_first * along_first * along_first + of_second * along_second * along_second;
     const double excess = square / (pivot.scale * pivot.scale) + 1, weight = 1 / (excess * excess);
     if (pairs.method != POINT_TO_PLANE) {
       add_direction(sums, arm, {1, 0, 0}, gap.x, weight * even);
@@ -61,5 +64,6 @@ __global__ void alignment_sums(Pairs pairs, Pivot pivot, double* out) {
     sums[27] += weight * exact::square_root(exact::square_root(square)), sums[28] += weight;
   }
 #pragma unroll
-  for (int place = 0; place < ALIGNMENT_SUMS; ++place) out[thread_number() * ALIGNMENT_SUMS + place] = sums[place];
+  for (int place = 0; place < ALIGNMENT_SUMS; ++place)
+    out[thread_number() * ALIGNMENT_SUMS + place] = sums[place];
 }

@@ -80,7 +80,8 @@ __global__ void encode(const Real* __restrict__ points, i64 count, i64 dimension
   const i64 size = splits[segment + 1] - splits[segment] - missing[segment];
   const Real* point = points + (order ? order[position] : position) * dimensions;
   const int axes = min(int(dimensions), CURVE_AXES);
-  codes[position] = is_finite(point, dimensions) ? code_of(point, 1, axes, extents + segment * 2 * axes, size) : MISSING;
+  codes[position] =
+      is_finite(point, dimensions) ? code_of(point, 1, axes, extents + segment * 2 * axes, size) : MISSING;
 }
 
 // Put the rows in sorted order, and mark the first of each run: 1, or for a short dense one its length.
@@ -93,7 +94,9 @@ __global__ void mark_runs(const i64* __restrict__ codes, const i64* __restrict__
   const i64 segment = segment_of(splits, segments, position), first = splits[segment];
   const i64 end = splits[segment + 1] - missing[segment], code = codes[sorted[position]];
   new_order[position] = order ? order[sorted[position]] : sorted[position];
-  const auto reaches = [&](int length) { return position + length <= end && codes[sorted[position + length - 1]] == code; };
+  const auto reaches = [&](int length) {
+    return position + length <= end && codes[sorted[position + length - 1]] == code;
+  };
   int run = position == first || codes[sorted[position - 1]] != code;
   if (run && reaches(LEAF_SIZE + 1) && codes[sorted[first]] != codes[sorted[end - 1]]) {
     const bool is_long = reaches(BLOCK + 1);
@@ -103,7 +106,8 @@ __global__ void mark_runs(const i64* __restrict__ codes, const i64* __restrict__
   runs[position] = run;
 }
 
-// Do all the further rounds of the short dense runs that start among a block's positions. A thread has a point.
+// Do all the further rounds of the short dense runs that start among a block's positions. A thread has a
+// point.
 template <class Real>
 __global__ void sort_short_runs(const Real* __restrict__ points, i64 count, i64 dimensions,
                                 const int* __restrict__ runs, int* order) {
@@ -123,7 +127,8 @@ __global__ void sort_short_runs(const Real* __restrict__ points, i64 count, i64 
       if (is_dense) {
         u64 extent[2 * CURVE_AXES] = {};
         for (int item = 0; item < size * axes; ++item) {
-          const u64 rank = rank_of(exact::convert<double>(points[rows[first + item / axes] * dimensions + item % axes]));
+          const u64 rank =
+              rank_of(exact::convert<double>(points[rows[first + item / axes] * dimensions + item % axes]));
           u64* ends = extent + item % axes * 2;
           ends[0] = max(ends[0], ~rank), ends[1] = max(ends[1], rank);
         }
@@ -144,10 +149,11 @@ __global__ void sort_short_runs(const Real* __restrict__ points, i64 count, i64 
   }
 }
 
-// Each query's home: the last leaf of its cloud whose first point is before it on the curve, or else the first.
+// Each query's home: the last leaf of its cloud whose first point is before it on the curve, or else the
+// first.
 template <class Real>
-__global__ void find_homes(Tree<Real> tree, const u64* extents, const i64* __restrict__ codes, Tree<Real> queries,
-                           int* homes) {
+__global__ void find_homes(Tree<Real> tree, const u64* extents, const i64* __restrict__ codes,
+                           Tree<Real> queries, int* homes) {
   const i64 slot = thread_number(), leaf = slot / WARP;
   if (leaf >= queries.leaves) return;
   const i64 cloud = segment_of(queries.leaf_splits, queries.clouds, leaf), size = tree.sizes[cloud];
@@ -177,7 +183,8 @@ __global__ void lay_out(const Real* __restrict__ points, i64 dimensions, const i
   rows[thread_number()] = row;
   points += max(row, 0ll) * dimensions, coordinates += leaf * dimensions * WARP + lane_number();
 #pragma unroll 1
-  for (i64 axis = 0; axis < dimensions; ++axis) coordinates[axis * WARP] = present ? points[axis] : not_a_number<Real>();
+  for (i64 axis = 0; axis < dimensions; ++axis)
+    coordinates[axis * WARP] = present ? points[axis] : not_a_number<Real>();
 }
 
 // The lanes' largest or smallest number, by its rank; or NaN if they all have that.
@@ -204,7 +211,8 @@ __global__ void bound_level(const Real* below, const int* rows_below, i64 corner
   for (i64 axis = 0; axis < dimensions; ++axis) {
     const i64 at = (entry * dimensions + axis) * corners * WARP + lane_number();
     const Real low = extreme_of_warp<false>(entry < entries ? below[at] : not_a_number<Real>());
-    const Real high = extreme_of_warp<true>(entry < entries ? below[at + (corners - 1) * WARP] : not_a_number<Real>());
+    const Real high =
+        extreme_of_warp<true>(entry < entries ? below[at + (corners - 1) * WARP] : not_a_number<Real>());
     Real* box = boxes + (entry / WARP * dimensions + axis) * 2 * WARP + entry % WARP;
     if (lane_number() < 2) box[lane_number() * WARP] = lane_number() ? high : low;
   }

@@ -26,7 +26,8 @@ struct __align__(2 * sizeof(Bits)) Bid {
   }
 };
 
-// A block's part of the plan, which has the batch's splits, the samples' splits, and each cloud's starting row.
+// A block's part of the plan, which has the batch's splits, the samples' splits, and each cloud's starting
+// row.
 struct Job {
   int first_row, rows, first_sample, turns, start;
 
@@ -78,7 +79,8 @@ sample_in_registers(const float* __restrict__ points, const i64* __restrict__ pl
 #pragma unroll
     for (int own = 0; own < OWN_POINTS; ++own) {
       const u32 own_row = first_own_row + own * THREADS;
-      const u32 distance = sample.sum<2>([&](int axis, float at) { return exact::subtract(xyz[own][axis], at); });
+      const u32 distance =
+          sample.sum<2>([&](int axis, float at) { return exact::subtract(xyz[own][axis], at); });
       scores[own] = own_row == row ? 0 : min(scores[own], distance + 1);
       if (scores[own] > best.score) best = {scores[own], own_row};
     }
@@ -105,7 +107,8 @@ struct Region {
   __device__ BitsOf<Real> distance(const Probe<Real, EUCLIDEAN_3D>& sample) const {
     if (!EUCLIDEAN_3D) return 0;
     return sample.template sum<2>([&](int axis, Real own) {
-      return exact::larger(exact::larger(exact::subtract(lower[axis], own), exact::subtract(own, upper[axis])), Real(0));
+      return exact::larger(
+          exact::larger(exact::subtract(lower[axis], own), exact::subtract(own, upper[axis])), Real(0));
     });
   }
 };

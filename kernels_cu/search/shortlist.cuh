@@ -7,7 +7,8 @@ struct Neighbor {
 
   __device__ static Neighbor none() { return {Bits(~Bits(0)), ~0u}; }
   __device__ bool operator<(const Neighbor& other) const {  // with no branch, on which lanes would part
-    if constexpr (sizeof(Bits) == 4) return (u64(distance) << 32 | row) < (u64(other.distance) << 32 | other.row);
+    if constexpr (sizeof(Bits) == 4)
+      return (u64(distance) << 32 | row) < (u64(other.distance) << 32 | other.row);
     else return (distance < other.distance) | ((distance == other.distance) & (row < other.row));
   }
   __device__ Neighbor of_lane(int lane) const {
@@ -18,7 +19,8 @@ struct Neighbor {
 // Bitonic sorting across the lanes. Of each pair that differ by `mask`, the lower lane keeps the nearer.
 template <class Bits>
 __device__ Neighbor<Bits> exchange(Neighbor<Bits> own, int mask) {
-  const Neighbor<Bits> other = {__shfl_xor_sync(ALL_LANES, own.distance, mask), __shfl_xor_sync(ALL_LANES, own.row, mask)};
+  const Neighbor<Bits> other = {__shfl_xor_sync(ALL_LANES, own.distance, mask),
+                                __shfl_xor_sync(ALL_LANES, own.row, mask)};
   const int highest_bit = mask & ~(mask / 2);
   return (other < own) == !(lane_number() & highest_bit) ? other : own;
 }

@@ -32,7 +32,8 @@ __device__ void sort_keys(u64 (&keys)[BATCH]) {
   merge_halves<FIRST, COUNT, 1>(keys);
 }
 
-// A lane's nearest, in order. For a `k` below SIZE the first places hold zeros, so the last is always the bound.
+// A lane's nearest, in order. For a `k` below SIZE the first places hold zeros, so the last is always the
+// bound.
 template <int SIZE>
 struct OwnList {
   u64 keys[SIZE];
@@ -59,10 +60,12 @@ struct OwnList {
       if (!__any_sync(ALL_LANES, waiting > most)) return;
       u64 fresh[BATCH];
 #pragma unroll
-      for (int place = 0; place < BATCH; ++place) fresh[place] = place < waiting ? batch[place][lane_number()] : ~0ull;
+      for (int place = 0; place < BATCH; ++place)
+        fresh[place] = place < waiting ? batch[place][lane_number()] : ~0ull;
       sort_keys(fresh);
 #pragma unroll
-      for (int place = 0; place < BATCH; ++place) keys[SIZE - 1 - place] = min(keys[SIZE - 1 - place], fresh[place]);
+      for (int place = 0; place < BATCH; ++place)
+        keys[SIZE - 1 - place] = min(keys[SIZE - 1 - place], fresh[place]);
 #pragma unroll
       for (int step = SIZE / 2; step; step /= 2) {
 #pragma unroll
@@ -86,7 +89,9 @@ struct OwnList {
         const u32 rows[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int point = 0; point < 4; ++point) {
-          offer(query.sum<2>([&](int axis, float own) { return exact::subtract(axes[axis].values[point], own); }), rows[point]);
+          offer(query.sum<2>(
+                    [&](int axis, float own) { return exact::subtract(axes[axis].values[point], own); }),
+                rows[point]);
         }
       }
       absorb(settles && part == WARP / 4 - 1 ? 0 : BATCH - 4);
@@ -128,8 +133,13 @@ struct SharedWalk : Levels {
   int first_seen, last_seen;  // leaves that are left out
   bool wanted;                // whether this lane needs the last leaf
 
-  __device__ SharedWalk(const Tree<float>& tree, const Probe<float, true>& query, i64 cloud, int first_seen, int last_seen)
-      : Levels(tree, cloud, tree.sizes[cloud]), tree(tree), query(query), first_seen(first_seen), last_seen(last_seen) {
+  __device__ SharedWalk(const Tree<float>& tree, const Probe<float, true>& query, i64 cloud, int first_seen,
+                        int last_seen)
+      : Levels(tree, cloud, tree.sizes[cloud]),
+        tree(tree),
+        query(query),
+        first_seen(first_seen),
+        last_seen(last_seen) {
     __shared__ u32 pending[2][MAX_LEVELS][THREADS];
     gaps = pending[0], ranks = pending[1];
 #pragma unroll
@@ -144,7 +154,8 @@ struct SharedWalk : Levels {
   }
 
   __device__ void enter(u32 reach) {
-    const int entry = node * WARP + lane_number(), pilot = warp_max(reach / WARP * WARP + lane_number()) % WARP;
+    const int entry = node * WARP + lane_number(),
+              pilot = warp_max(reach / WARP * WARP + lane_number()) % WARP;
     const float* box = tree.boxes + i64(first_node + node) * 6 * WARP + lane_number();
     float gap = 0, rank = 0;
 #pragma unroll
@@ -177,7 +188,8 @@ struct SharedWalk : Levels {
       const int lane = ~best % WARP;
       if (lane == lane_number()) gaps[level][threadIdx.x] = VISITED;
       const u32 lowest_row = tree.lowest_rows[i64(first_node + node) * WARP + lane];
-      wanted = (key_of(query.to_box(tree, first_node + node, lane), lowest_row) < bound) & !isnan(query.xyz[0]);
+      wanted =
+          (key_of(query.to_box(tree, first_node + node, lane), lowest_row) < bound) & !isnan(query.xyz[0]);
       if (!__any_sync(ALL_LANES, wanted)) continue;
       if constexpr (TAKES<Take>) {
         if (takes(lane)) continue;
@@ -188,8 +200,8 @@ struct SharedWalk : Levels {
   }
 };
 
-// `first_home` and `homes` are as for `knn`. The leaves beside the home come next: where the curve jumps within
-// a leaf, they hold the neighbours of its two ends.
+// `first_home` and `homes` are as for `knn`. The leaves beside the home come next: where the curve jumps
+// within a leaf, they hold the neighbours of its two ends.
 template <int SIZE>
 __global__ void __launch_bounds__(THREADS)
 knn_together(Tree<float> tree, Tree<float> queries, Search search, i64 first_home, const int* homes, i64 k,
@@ -207,15 +219,16 @@ knn_together(Tree<float> tree, Tree<float> queries, Search search, i64 first_hom
     for (int turn = SIZE > 1 ? 0 : 2;; ++turn) {
       nearest.visit(tree, query, leaf, turn == 2 || (turn > 2 && leaf < 0));
       if (turn > 2 && leaf < 0) break;
-      if (turn < 2) leaf = home + 2 * turn - 1, leaf = leaf < walk.first_leaf || leaf > walk.last_leaf ? -1 : leaf;
+      if (turn < 2)
+        leaf = home + 2 * turn - 1, leaf = leaf < walk.first_leaf || leaf > walk.last_leaf ? -1 : leaf;
       else leaf = walk.next_leaf(nearest.bound(), turn == 2);
     }
   }
   nearest.write(query.row, k, search.take_root, indices, distances);
 }
 
-// As `radius_count` if `counts` is given, and otherwise as `radius_search`. In a leaf, the lanes take its points,
-// and go through the queries that need it.
+// As `radius_count` if `counts` is given, and otherwise as `radius_search`. In a leaf, the lanes take its
+// points, and go through the queries that need it.
 __global__ void __launch_bounds__(THREADS)
 radius_together(Tree<float> tree, Tree<float> queries, Search search, i64 cap, i64 most_pairs, u64* pairs,
                 int* counts, const i64* row_splits, int* indices, float* distances) {
@@ -240,13 +253,15 @@ radius_together(Tree<float> tree, Tree<float> queries, Search search, i64 cap, i
     const int row = tree.rows[i64(leaf) * WARP + lane_number()];
     for (u32 asking = __ballot_sync(ALL_LANES, walk.wanted); asking; asking &= asking - 1) {
       const int owner = __ffs(asking) - 1;
-      const u32 distance = point.sum<2>(
-          [&](int axis, float own) { return exact::subtract(own, __shfl_sync(ALL_LANES, query.xyz[axis], owner)); });
+      const u32 distance = point.sum<2>([&](int axis, float own) {
+        return exact::subtract(own, __shfl_sync(ALL_LANES, query.xyz[axis], owner));
+      });
       const u32 near = __ballot_sync(ALL_LANES, distance <= query.limit);
       if (!counts) {
         const u32 at = __shfl_sync(ALL_LANES, count, owner) + __popc(near & lanes_before());
         if (distance <= query.limit) {
-          indices[at] = row, distances[at] = search.take_root ? exact::square_root(real_of(distance)) : real_of(distance);
+          indices[at] = row,
+          distances[at] = search.take_root ? exact::square_root(real_of(distance)) : real_of(distance);
         }
       }
       if (lane_number() == owner) count += __popc(near);

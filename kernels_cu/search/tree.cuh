@@ -64,7 +64,8 @@ struct Probe {
 
   // To this lane's point of a leaf.
   __device__ Bits to_point(const Tree<Real>& tree, u32 leaf) const {
-    const Real* point = tree.coordinates + lane_number() + u64(leaf) * u32((EUCLIDEAN_3D ? 3 : dimensions) * WARP);
+    const Real* point =
+        tree.coordinates + lane_number() + u64(leaf) * u32((EUCLIDEAN_3D ? 3 : dimensions) * WARP);
     return measure([=](i64 axis, Real own) { return exact::subtract(point[axis * WARP], own); });
   }
 

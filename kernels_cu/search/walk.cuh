@@ -43,9 +43,13 @@ struct Levels {
         last_of_all(tree.leaves - 1), top(size ? (31 - __clz((first_leaf ^ last_leaf) | 1)) / 5 : 0) {}
 
   __device__ static int above(int leaf, int levels) { return leaf >> 5 * levels; }
-  __device__ bool holds(int entry) const { return entry >= above(first_leaf, level) && entry <= above(last_leaf, level); }
+  __device__ bool holds(int entry) const {
+    return entry >= above(first_leaf, level) && entry <= above(last_leaf, level);
+  }
   __device__ void climb() { first_node += above(last_of_all, ++level) + 1, node >>= 5; }
-  __device__ void descend(int lane) { first_node -= above(last_of_all, level--) + 1, node = node * WARP + lane; }
+  __device__ void descend(int lane) {
+    first_node -= above(last_of_all, level--) + 1, node = node * WARP + lane;
+  }
   __device__ void start_at_top() {
     for (node = above(first_leaf, 1); level < top;) climb();
   }
@@ -63,7 +67,8 @@ template <>
 constexpr bool TAKES<TakeNone> = false;
 
 // For each level, a lane keeps the distance to its entry of the node in hand, until a visit.
-// A walk starts at the top; or at a `home` leaf that it leaves out, and then enters each node above as it climbs.
+// A walk starts at the top; or at a `home` leaf that it leaves out, and then enters each node above as it
+// climbs.
 template <class Real, bool EUCLIDEAN_3D, Order ORDER, class Take = TakeNone>
 struct Walk : Levels {
   using Bits = BitsOf<Real>;
@@ -75,8 +80,12 @@ struct Walk : Levels {
   Bits (*pending)[BLOCK];
   int highest_entered;
 
-  __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {}, int home = -1)
-      : Levels(tree, query.cloud, query.is_missing() ? 0 : tree.sizes[query.cloud]), tree(tree), query(query), take(take) {
+  __device__ Walk(const Tree<Real>& tree, const Query<Real, EUCLIDEAN_3D>& query, Take take = {},
+                  int home = -1)
+      : Levels(tree, query.cloud, query.is_missing() ? 0 : tree.sizes[query.cloud]),
+        tree(tree),
+        query(query),
+        take(take) {
     __shared__ Bits distances[MAX_LEVELS][BLOCK];
     pending = distances;
     if (home < 0) start_at_top(); else node = above(home, 1);

@@ -18,12 +18,14 @@ __device__ inline u32 next_offset(u64 mask, u32 k) {
 }
 
 // A tile takes zeros for a row's absent offsets, and an infinite weight makes NaN of them. This sum does not.
-__device__ __noinline__ Value over_present_offsets(const int* sources, i64 rows, int offsets, const Value* features,
-                                                   int channels, const Value* weights, i64 width, Sum sum) {
+__device__ __noinline__ Value over_present_offsets(const int* sources, i64 rows, int offsets,
+                                                   const Value* features, int channels, const Value* weights,
+                                                   i64 width, Sum sum) {
   for (int k = 0; k < offsets && !isnan(sum); ++k) {
     const i64 source = sources[k * rows];
     for (int channel = 0; source >= 0 && channel < channels && !isnan(sum); ++channel) {
-      sum += widen(features[source * channels + channel]) * widen(weights[(i64(k) * channels + channel) * width]);
+      sum += widen(features[source * channels + channel]) *
+             widen(weights[(i64(k) * channels + channel) * width]);
     }
   }
   return narrow<Value>(sum);
@@ -38,7 +40,8 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
   const u32 first_place = blockIdx.x / across * ROWS, lines = u32(layer.rows) - first_place;
   static_assert(ROWS <= THREADS);
   u64 mask = 0;
-  if (threadIdx.x < ROWS) mask = layer.masks[rows[threadIdx.x] = layer.order[first_place + min(threadIdx.x, lines - 1)]];
+  if (threadIdx.x < ROWS)
+    mask = layer.masks[rows[threadIdx.x] = layer.order[first_place + min(threadIdx.x, lines - 1)]];
   for (int step = 1; step < WARP; step *= 2) mask |= __shfl_xor_sync(ALL_LANES, mask, step);
   if (lane_number() == 0) warp_masks[threadIdx.x / WARP] = mask;
   __syncthreads();
@@ -56,12 +59,16 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
   look_ahead();
   Tile tile;
   if (layer.bias) {
-    tile.for_each([&](u32, u32, u32 place, Sum& sum) { sum = widen(layer.bias[min(first_column + place, width - 1)]); });
+    tile.for_each([&](u32, u32, u32 place, Sum& sum) {
+      sum = widen(layer.bias[min(first_column + place, width - 1)]);
+    });
   }
   multiply_stages(tile, stages, taken * ((channels + DEPTH - 1) / DEPTH), [&](Stage& stage) {
     if (first_channel == 0) sources = next_sources, k = next_k, look_ahead();
     Gather<Right> steps;
-    steps.choose([&](u32 line, int) { return first_channel + line < channels ? int(k * channels + first_channel + line) : -1; });
+    steps.choose([&](u32 line, int) {
+      return first_channel + line < channels ? int(k * channels + first_channel + line) : -1;
+    });
     sources.begin(stage.left, layer.features, channels, first_channel);
     steps.begin(stage.right, layer.weights, width, first_column);
     first_channel = first_channel + DEPTH < channels ? first_channel + DEPTH : 0;
@@ -81,13 +88,14 @@ __global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
       const u32 column = first_column + item % COLUMNS;
       Value& value = result.value(item / COLUMNS, item % COLUMNS);
       if (column >= width || !isnan(widen(value))) continue;
-      value = over_present_offsets(layer.table + rows[item / COLUMNS], layer.rows, offsets, (const Value*)layer.features,
-                                   channels, (const Value*)layer.weights + column, width,
-                                   layer.bias ? widen(layer.bias[column]) : 0);
+      value = over_present_offsets(
+          layer.table + rows[item / COLUMNS], layer.rows, offsets, (const Value*)layer.features, channels,
+          (const Value*)layer.weights + column, width, layer.bias ? widen(layer.bias[column]) : 0);
     }
     __syncthreads();
   }
-  const u32 place = threadIdx.x % Result::PIECES, piece = first_column / PIECE + place, line = threadIdx.x / Result::PIECES;
+  const u32 place = threadIdx.x % Result::PIECES, piece = first_column / PIECE + place,
+            line = threadIdx.x / Result::PIECES;
 #pragma unroll
   for (u32 further = 0; further < ROWS; further += THREADS / Result::PIECES) {
     if (line + further >= min(lines, u32(ROWS)) || piece >= width / PIECE) break;

@@ -26,7 +26,8 @@ sum_outer_products(Parts parts, const int2* __restrict__ pairs, const Piece<Valu
   extern __shared__ __align__(128) Stage stages[];
   const u32 down = (channels + ROWS - 1) / ROWS, across = (width + COLUMNS - 1) / COLUMNS;
   const int first_column = blockIdx.x % across * COLUMNS, first_channel = blockIdx.x / across % down * ROWS;
-  const i64 part = blockIdx.x / across / down, k = parts.offset_of(part), share_start = (part - k) * parts.length();
+  const i64 part = blockIdx.x / across / down, k = parts.offset_of(part),
+            share_start = (part - k) * parts.length();
   const i64 start = max(parts.first_pair(k), share_start);
   int left = max(min(parts.first_pair(k + 1), share_start + parts.length()) - start, 0ll);
   pairs += start;
@@ -73,8 +74,8 @@ __global__ void add_parts(Parts parts, const Sum* __restrict__ part_sums, i64 si
 
 // Row r of the result is the sum of the rows r, r + out_rows and so on. The first of several folds takes
 // `values`, and the others the `sums` of the one before. The last has one row, which goes to `out`.
-__global__ void fold_rows(const Value* values, const Sum* sums, i64 rows, i64 width, i64 out_rows, Sum* new_sums,
-                          Value* out) {
+__global__ void fold_rows(const Value* values, const Sum* sums, i64 rows, i64 width, i64 out_rows,
+                          Sum* new_sums, Value* out) {
   const i64 item = thread_number(), row = item / width;
   if (row >= out_rows) return;
   const i64 count = (rows - row + out_rows - 1) / out_rows, stride = out_rows * width;

@@ -89,12 +89,14 @@ __device__ Fragments load_matrices(const void* line) {
 // A warp adds a matrix of 16 rows times one of 8 columns, two pieces deep, to its sums. Those of lane 4 g + t
 // are columns 2 t and 2 t + 1 of row g, and then of row g + 8. The first argument only chooses the kind.
 #if __CUDA_ARCH__ >= 800
-#define DEFINE_WARP_MULTIPLY(Value, shape, kind)                                                          \
-  __device__ inline void warp_multiply(Value, Fragments left, u32 near, u32 far, float (&sums)[4]) {      \
-    asm("mma.sync.aligned." shape ".row.col.f32." kind "." kind ".f32 "                                   \
-        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                           \
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                      \
-        : "r"(left.words[0]), "r"(left.words[1]), "r"(left.words[2]), "r"(left.words[3]), "r"(near), "r"(far)); \
+#define DEFINE_WARP_MULTIPLY(Value, shape, kind)                                                     \
+  __device__ inline void warp_multiply(Value, Fragments left, u32 near, u32 far, float (&sums)[4]) { \
+    asm("mma.sync.aligned." shape ".row.col.f32." kind "." kind                                      \
+        ".f32 "                                                                                      \
+        "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                                      \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                 \
+        : "r"(left.words[0]), "r"(left.words[1]), "r"(left.words[2]), "r"(left.words[3]), "r"(near), \
+          "r"(far));                                                                                 \
   }
 DEFINE_WARP_MULTIPLY(Half, "m16n8k16", "f16")
 DEFINE_WARP_MULTIPLY(BrainFloat, "m16n8k16", "bf16")

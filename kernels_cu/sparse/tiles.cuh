@@ -2,7 +2,8 @@
 //
 // The threads gather DEPTH steps of both operands into a stage of shared memory, while they multiply an
 // earlier one of the STAGES. They, or for tensor cores their warps, form a grid of DOWN by ACROSS.
-// The right operand has a line for each step. So has the left if LEFT_BY_STEP, and otherwise one for each row.
+// The right operand has a line for each step. So has the left if LEFT_BY_STEP, and otherwise one for each
+// row.
 
 using Value = VALUE;
 using Sum = SumOf<Value>;
@@ -28,7 +29,8 @@ struct Panel {
 // A thread's share of the copying of some rows of an array to the lines of a panel.
 template <class Target>
 struct Gather {
-  static constexpr int COPIES = (Target::SIZE + THREADS - 1) / THREADS, LINES_APART = THREADS / Target::PIECES;
+  static constexpr int COPIES = (Target::SIZE + THREADS - 1) / THREADS,
+                       LINES_APART = THREADS / Target::PIECES;
   int rows[COPIES];  // -1 gives zeros
 
   __device__ static u32 first_line() { return threadIdx.x % Target::SIZE / Target::PIECES; }
@@ -42,12 +44,14 @@ struct Gather {
 
   __device__ void begin(Target& panel, const Piece<Value>* array, u32 columns, u32 first_column) const {
     if (Target::SIZE < THREADS && threadIdx.x >= Target::SIZE) return;
-    const u32 place = threadIdx.x % Target::PIECES, piece = first_column / PIECE + place, pieces = columns / PIECE;
+    const u32 place = threadIdx.x % Target::PIECES, piece = first_column / PIECE + place,
+              pieces = columns / PIECE;
     const char* first = (const char*)(array + min(piece, pieces - 1));
 #pragma unroll
     for (int copy = 0; copy < COPIES; ++copy) {
       const char* source = first + u64(u32(max(rows[copy], 0))) * u32(columns * sizeof(Value));
-      begin_copy(panel.piece(first_line(), place, copy * LINES_APART), source, (rows[copy] >= 0) & (piece < pieces));
+      begin_copy(panel.piece(first_line(), place, copy * LINES_APART), source,
+                 (rows[copy] >= 0) & (piece < pieces));
     }
   }
 };
@@ -60,7 +64,8 @@ struct Stage {
   Right right;
 };
 
-// `for_each` visits the sums of a thread, each with its row in two terms, as a panel takes it, and its column.
+// `for_each` visits the sums of a thread, each with its row in two terms, as a panel takes it, and its
+// column.
 #if TENSOR_CORES
 struct Tile {
   static constexpr int OWN_ROWS = ROWS / DOWN, OWN_COLUMNS = COLUMNS / ACROSS;
@@ -87,7 +92,8 @@ struct Tile {
       Fragments found;
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
-        found.words[part] = bits_of(widen(panel.value(lane % 4, place + lane / 4 + part % 2 * 8, step + part / 2 * 4)));
+        found.words[part] =
+            bits_of(widen(panel.value(lane % 4, place + lane / 4 + part % 2 * 8, step + part / 2 * 4)));
       }
       return found;
     }
@@ -100,8 +106,10 @@ struct Tile {
 #pragma unroll
       for (int down = 0; down < OWN_ROWS / 16; ++down) {
         const u32 lane = lane_number();
-        lefts[down] = rounded(LEFT_BY_STEP ? across_lines(stage.left, step, first_row() + down * 16)
-            : load_matrices<false>(&stage.left.piece(first_row() + lane % 16, step / PIECE + lane / 16, down * 16)));
+        lefts[down] =
+            rounded(LEFT_BY_STEP ? across_lines(stage.left, step, first_row() + down * 16)
+                                 : load_matrices<false>(&stage.left.piece(
+                                       first_row() + lane % 16, step / PIECE + lane / 16, down * 16)));
       }
 #pragma unroll
       for (int across = 0; across < OWN_COLUMNS / 16; ++across) {
@@ -109,7 +117,8 @@ struct Tile {
 #pragma unroll
         for (int part = 0; part < OWN_ROWS / 8; ++part) {
           const int down = part / 2, half = part % 2;
-          warp_multiply(Value(), lefts[down], right.words[half], right.words[half + 2], sums[down][2 * across + half]);
+          warp_multiply(Value(), lefts[down], right.words[half], right.words[half + 2],
+                        sums[down][2 * across + half]);
         }
       }
     }
@@ -131,8 +140,12 @@ struct Tile {
   static constexpr int SQUARES_DOWN = ROWS / DOWN / PIECE, SQUARES_ACROSS = COLUMNS / ACROSS / PIECE;
   Sum sums[SQUARES_DOWN * PIECE][SQUARES_ACROSS * PIECE] = {};
 
-  __device__ static u32 row(int own) { return (threadIdx.x / ACROSS + own / PIECE * DOWN) * PIECE + own % PIECE; }
-  __device__ static u32 column(int own) { return (threadIdx.x % ACROSS + own / PIECE * ACROSS) * PIECE + own % PIECE; }
+  __device__ static u32 row(int own) {
+    return (threadIdx.x / ACROSS + own / PIECE * DOWN) * PIECE + own % PIECE;
+  }
+  __device__ static u32 column(int own) {
+    return (threadIdx.x % ACROSS + own / PIECE * ACROSS) * PIECE + own % PIECE;
+  }
 
   __device__ void multiply(Stage& stage) {
 #pragma unroll
@@ -150,7 +163,8 @@ struct Tile {
 #pragma unroll
         for (int item = 0; item < SQUARES_DOWN * PIECE * PIECE; ++item) {
           const int own = item / PIECE, place = item % PIECE;
-          const Value left = LEFT_BY_STEP ? lefts[own / PIECE * PIECE + step].values[own % PIECE] : lefts[own].values[step];
+          const Value left =
+              LEFT_BY_STEP ? lefts[own / PIECE * PIECE + step].values[own % PIECE] : lefts[own].values[step];
           sums[own][across + place] += left * right.values[place];
         }
       }

@@ -17,7 +17,8 @@ __device__ inline i64 cell_number(double column, double from_south, const Frame&
 }
 
 template <class Real>
-__global__ void raster_cells(const Real* __restrict__ points, i64 rows, i64 columns, Frame frame, int* cells) {
+__global__ void raster_cells(const Real* __restrict__ points, i64 rows, i64 columns, Frame frame,
+                             int* cells) {
   const i64 row = thread_number();
   if (row >= rows) return;
   const Place place(points + row * columns, frame);

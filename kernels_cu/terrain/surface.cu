@@ -52,7 +52,8 @@ __device__ inline Plane from_coarser(const double* coarse, i64 rows, i64 columns
   for (int part = 0; part < 4; ++part) {
     const i64 y = min(max(row / 2 + part / 2 * (2 * (row & 1) - 1), 0ll), rows - 1);
     const i64 x = min(max(column / 2 + part % 2 * (2 * (column & 1) - 1), 0ll), columns - 1);
-    const double share = (0.75 - 0.5 * (part / 2)) * (0.75 - 0.5 * (part % 2)), *own = coarse + y * columns + x;
+    const double share = (0.75 - 0.5 * (part / 2)) * (0.75 - 0.5 * (part % 2)),
+                 *own = coarse + y * columns + x;
     const double east = own[rows * columns] * 0.5, south = own[2 * rows * columns] * 0.5;
     plane.height += share * (*own + (east * (column - 2 * x - 0.5) + south * (row - 2 * y - 0.5)));
     plane.across += share * east, plane.down += share * south;
@@ -65,7 +66,8 @@ __global__ void fit_planes(Samples samples, const double* __restrict__ coarse, d
   const i64 row = thread_number() / samples.columns, column = thread_number() % samples.columns;
   if (row >= samples.rows) return;
   const Plane guess = from_coarser(coarse, (samples.rows + 1) / 2, (samples.columns + 1) / 2, row, column);
-  double n = 1.0 / HEIGHT_YIELD, xx = 1.0 / SLOPE_YIELD, yy = xx, sx = 0, sy = 0, xy = 0, sz = 0, xz = 0, yz = 0;
+  double n = 1.0 / HEIGHT_YIELD, xx = 1.0 / SLOPE_YIELD, yy = xx, sx = 0, sy = 0, xy = 0, sz = 0, xz = 0,
+         yz = 0;
   for (int part = 0; part < 9; ++part) {
     const int dy = part / 3 - 1, dx = part % 3 - 1;
     const auto field = [&](int which) { return samples.at(which, row + dy, column + dx); };
@@ -82,5 +84,6 @@ __global__ void fit_planes(Samples samples, const double* __restrict__ coarse, d
   const double east = (xz * yy - yz * xy) / determinant, south = (yz * xx - xz * xy) / determinant;
   const i64 size = samples.rows * samples.columns;
   planes[thread_number()] = guess.height + (sz / n - east * mean_x - south * mean_y);
-  planes[size + thread_number()] = guess.across + east, planes[2 * size + thread_number()] = guess.down + south;
+  planes[size + thread_number()] = guess.across + east,
+                planes[2 * size + thread_number()] = guess.down + south;
 }

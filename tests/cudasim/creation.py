@@ -47,7 +47,9 @@ def arange(start, stop=None, step=1, dtype=None):
 def array(values, dtype=None, order="K"):
     host_values = values._storage if isinstance(values, ndarray) else values
     with np.errstate(all="ignore"):
-        return ndarray(memory.upload(np.asarray(host_values, dtype, order)))
+        found = np.asarray(host_values, dtype, order)
+        is_zero = found.ndim == 0 and found.dtype.kind == "f" and found == 0  # CuPy's memset loses its sign
+        return ndarray(memory.upload(np.zeros_like(found) if is_zero else found))
 
 
 def asarray(values, dtype=None, order="K"):

@@ -130,6 +130,10 @@ def test_bad_arguments_are_named(backend, function, arguments, options, error, m
 
 def test_a_fill_of_minus_zero_keeps_its_sign(backend):
     assert np.signbit(backend.run(pk.gather, np.ones(2), np.array([-1]), fill=-0.0)).all()
+    assert np.signbit(backend.run(pk.pad, np.ones(1), np.array([0, 0, 1]), fill=-0.0)[0][0]).all()
+    for channels_first in (False, True):
+        options = {"fill": -0.0, "channels_first": channels_first}
+        assert np.signbit(backend.run(pk.to_dense, np.ones(1), np.array([[0]]), (2,), **options)[1])
 
 
 def test_one_bfloat16_cloud_does_not_round_the_others():

@@ -3,6 +3,7 @@
 import numpy as np
 
 import pcl_kernels as pk
+from pcl_kernels._cpu.boxes.fitting import ROUNDING
 from tests.boxes import naive
 from tests.support import assert_same
 from tests.sweep.draws import up_to
@@ -108,9 +109,10 @@ def check_fit_boxes(draw):
         assert naive.holds(cluster, box[None]).all()
         assert box[3] >= box[4]
         assert abs(box[6]) <= draw.dtype(np.pi / 2)
-        # Rounding the centre and the heading costs each side a little.
+        # Rounding the centre and the heading costs each side a little. So does the margin for turned points.
         slack = (
             8 * np.finfo(draw.dtype).eps * abs(cluster).max()
+            + ROUNDING * box[3]
             + 1e-9 * box[4]
             + np.finfo(draw.dtype).smallest_normal
         )

@@ -31,7 +31,8 @@ def _copy_rows(kernels: dict[Any, Kernel], shape: tuple[int, ...], values: Array
 
 
 def _upload(fill: HostArray) -> Array | None:
-    return cupy.asarray(fill) if any(fill.tobytes()) else None
+    """Never as a single number, which CuPy would store by a memset if it is -0.0."""
+    return cupy.asarray(fill.reshape(-1)) if any(fill.tobytes()) else None
 
 
 def gather_rows(values: Array, indices: Array, fill: HostArray) -> Array:

@@ -85,7 +85,7 @@ def to_dense(
             return backend.give(planes.reshape(*batch, *fill_row.shape, *shape), like="values")
         volume = xp.zeros((*batch, *shape, *fill_row.shape), values.dtype)
         if any(fill_row.tobytes()):
-            volume[...] = xp.asarray(fill_row)
+            volume[...] = xp.asarray(fill_row[None])  # with an axis, or CuPy would lose the sign of -0.0
         volume.reshape(math.prod(batch) * size, *fill_row.shape)[places] = values
         return backend.give(volume, like="values")
 
