@@ -4,6 +4,8 @@ NumPy arrays run Numba kernels, and CuPy arrays CUDA kernels; PyTorch tensors us
 device. Neither backend is loaded until a function needs it.
 """
 
+# SciPy, which Numba imports, needs this, and it cannot be imported once the main thread has ended.
+import concurrent.futures.thread as _thread  # noqa: F401
 import time as _time
 
 import lazy_loader

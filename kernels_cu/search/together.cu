@@ -203,7 +203,7 @@ struct SharedWalk : Levels {
 // `first_home` and `homes` are as for `knn`. The leaves beside the home come next: where the curve jumps
 // within a leaf, they hold the neighbours of its two ends.
 template <int SIZE>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 2)
 knn_together(Tree<float> tree, Tree<float> queries, Search search, i64 first_home, const int* homes, i64 k,
              int* indices, float* distances) {
   const i64 slot = thread_number();
@@ -229,7 +229,7 @@ knn_together(Tree<float> tree, Tree<float> queries, Search search, i64 first_hom
 
 // As `radius_count` if `counts` is given, and otherwise as `radius_search`. In a leaf, the lanes take its
 // points, and go through the queries that need it.
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 2)
 radius_together(Tree<float> tree, Tree<float> queries, Search search, i64 cap, i64 most_pairs, u64* pairs,
                 int* counts, const i64* row_splits, int* indices, float* distances) {
   if (thread_number() / WARP >= queries.leaves) return;

@@ -31,7 +31,7 @@ __device__ __noinline__ Value over_present_offsets(const int* sources, i64 rows,
   return narrow<Value>(sum);
 }
 
-__global__ void __launch_bounds__(THREADS) sparse_conv(Layer layer) {
+__global__ void __launch_bounds__(THREADS, 2) sparse_conv(Layer layer) {
   extern __shared__ __align__(128) Stage stages[];
   __shared__ u32 rows[ROWS];  // the last one is repeated to fill the last tile
   __shared__ u64 warp_masks[THREADS / WARP];

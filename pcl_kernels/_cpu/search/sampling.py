@@ -136,7 +136,8 @@ def _sampler(is_3d: bool) -> Compiled:
     return kernel(sample)
 
 
-prepare_sampling = build_tree
+def prepare_sampling(points: Array, splits: HostArray) -> Any:
+    return build_tree(points, splits)
 
 
 def farthest_point_sample(

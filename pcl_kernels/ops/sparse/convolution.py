@@ -114,6 +114,7 @@ def sparse_conv(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from pcl_kernels import kernel_map
     >>> sparse_conv([[1.0], [2.0], [4.0]], np.ones((3, 1, 1)), kernel_map([[0], [1], [5]], 3)).ravel()
     array([3., 3., 4.])
@@ -156,6 +157,7 @@ def sparse_conv_backward(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from pcl_kernels import kernel_map
     >>> ones, near = np.ones((3, 1)), kernel_map([[0], [1], [5]], 3)
     >>> sparse_conv_backward(ones, [[1.0], [2.0], [4.0]], np.ones((3, 1, 1)), near).weights.ravel()
