@@ -425,7 +425,7 @@ DEGENERATE = {
 
 
 # Each is one pass over the rows, in which nothing is counted.
-NO_VECTORS = {"grid_positions", "pack", "transform", "range_image", "pytorch3d.knn_gather"}
+NO_VECTORS = {"grid_positions", "pack", "transform", "pillar_features", "pytorch3d.knn_gather"}
 counts_work = pytest.mark.skipif(not CHECKED, reason="only the checked mode counts work")
 
 
@@ -451,7 +451,7 @@ def test_degenerate_clouds_give_results_of_linear_size(name, shape):
 
 
 @counts_work
-@each(taking("points"))
+@each(taking("points", but=FAMILIES["Boxes"]))  # whose loops are scalar, and so are not counted
 @pytest.mark.parametrize("shape", DEGENERATE)
 def test_degenerate_clouds_take_no_quadratic_work(name, shape):
     """Comparing every pair would take 256 times the work, for sixteen times the points."""
