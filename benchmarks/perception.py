@@ -67,6 +67,12 @@ def _torch_max(torch: Any, values: Any, index: Any, grad: Any) -> Any:
     return out, grad.index_select(0, index).mul_(out.index_select(0, index).eq_(values))
 
 
+def _torch_max_by_autograd(torch: Any, values: Any, index: Any, grad: Any) -> Any:
+    values, places = values.detach().requires_grad_(), index[:, None].expand_as(values)
+    out = torch.full_like(grad, -np.inf).scatter_reduce(0, places, values, "amax")
+    return out.detach(), torch.autograd.grad(out, values, grad)[0]
+
+
 def _torch_mean(torch: Any, values: Any, index: Any, grad: Any) -> Any:
     """What torch_scatter's mean runs."""
     counts = torch.bincount(index, minlength=len(grad))[:, None]
@@ -91,12 +97,14 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
         functools.cache(lambda: _dynamic_pillars(clouds)),
         functools.cache(lambda: _cells(clouds)),
     )
-    for reduce, theirs, targets in ("max", _torch_max, (5, 10)), ("mean", _torch_mean, (1.5, 3)):
-        name, ours = (
-            f"scatter_reduce {reduce} and its backward, 236k x 64",
-            functools.partial(_scatter_both_ways, reduce),
-        )
-        yield Job(name, features, ours, [in_pytorch(theirs, all_close)], *targets)
+    for reduce, peer_name, theirs, targets in (
+        ("max", "PyTorch's autograd", _torch_max_by_autograd, (5, 10)),
+        ("max", "PyTorch, gradient by hand", _torch_max, (5, 10)),
+        ("mean", "PyTorch, gradient by hand", _torch_mean, (1.5, 3)),
+    ):
+        name, peer = f"scatter_reduce {reduce} and its backward, 236k x 64", in_pytorch(theirs, all_close)
+        ours = functools.partial(_scatter_both_ways, reduce)
+        yield Job(name, features, ours, [dataclasses.replace(peer, name=peer_name)], *targets)
 
     yield Job(
         "curve_codes z, 100k voxels",

@@ -97,16 +97,14 @@ def _transformer(points: HostArray) -> Any:
     return stages
 
 
-def _plain_transformer(torch: Any, points: HostArray) -> Any:
+def _plain_transformer(torch: Any, hilbert_codes: Any, points: HostArray) -> Any:
     """As Pointcept does it, which encodes once and shifts the codes at each stage."""
     cells = np.floor(points[:, :3] / np.float32(GRID)).astype(np.int64)
     cells -= [axis.min() for axis in cells.T]
     _, rows = np.unique(cells[:, 0] << 40 | cells[:, 1] << 20 | cells[:, 2], return_index=True)
     features, coords, stages = torch.from_numpy(points[rows]), torch.from_numpy(cells[rows]).int(), []
     views = coords, coords[:, [1, 0, 2]]
-    codes = torch.stack(
-        [encode(torch, view) for encode in (plain.z_codes, plain.hilbert_codes) for view in views]
-    )
+    codes = torch.stack([encode(torch, view) for encode in (plain.z_codes, hilbert_codes) for view in views])
     for stage in range(STAGES + 1):
         order = codes.argsort()
         inverse = torch.empty_like(order).scatter_(1, order, torch.arange(order.shape[1]).expand_as(order))
@@ -124,14 +122,19 @@ def _same_sequences(ours: Any, theirs: Any) -> None:
             np.testing.assert_array_equal(features[order], their_features[their_order])
 
 
-def _build_plain_transformer() -> Call:
+def _build_plain_transformer(hilbert_codes: Any) -> Call:
     import torch
 
-    return functools.partial(_plain_transformer, torch)
+    return functools.partial(_plain_transformer, torch, hilbert_codes)
 
 
 def jobs(clouds: Clouds) -> Iterator[Job]:
     usual = Peer("NumPy, PyTorch, spconv, powerboxes", _plain_centerpoint, all_close)
     yield Job("CenterPoint sample, 10 sweeps", lambda: _frames(clouds), _centerpoint, [usual], 4, 10)
-    usual = Peer("NumPy, PyTorch", _build_plain_transformer, _same_sequences)
-    yield Job("Point Transformer V3 sample, scan", lambda: clouds.scans, _transformer, [usual], 4, 10)
+    for method, encode in (
+        ("on bits, as Pointcept", plain.hilbert_codes_by_bits),
+        ("on integers", plain.hilbert_codes),
+    ):
+        build = functools.partial(_build_plain_transformer, encode)
+        usual = Peer(f"NumPy, PyTorch {method}", build, _same_sequences)
+        yield Job("Point Transformer V3 sample, scan", lambda: clouds.scans, _transformer, [usual], 4, 10)

@@ -14,6 +14,7 @@ import pytest
 import pcl_kernels as pk
 from pcl_kernels._cpu.runtime import parallel
 from pcl_kernels._cpu.runtime.compiler import CHECKED
+from pcl_kernels._operators import FAMILIES
 from pcl_kernels._scene import Scene, lattice_points
 from tests.cases import (
     CASES,

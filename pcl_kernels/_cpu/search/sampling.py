@@ -17,7 +17,7 @@ from ..runtime.pointers import pointer_into, row_of, widened
 from ..runtime.vectors import lane_numbers, load, minimum, select, store
 from .curve import is_finite
 from .distances import Boxes, Metric, to_boxes, to_points
-from .tree import FANOUT, Tree, TreeArrays, View, boxes_from, build_tree, entry_at, points_from, view_of
+from .tree import FANOUT, TreeArrays, View, boxes_from, build_tree, entry_at, points_from, view_of
 
 TAKEN = -1  # the distance of a sample, and of an unused lane or slot
 SLICE_WORK = 2**28  # coordinates that one call of the kernel may have to visit, for Ctrl-C's sake
@@ -141,7 +141,7 @@ def prepare_sampling(points: Array, splits: HostArray) -> Any:
 
 
 def farthest_point_sample(
-    tree: Tree, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
+    tree: Any, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
 ) -> Array:
     entries, dimensions, real = len(tree.arrays.entries), points.shape[1], points.dtype
     distances = np.empty((len(tree.leaves), LEAF_SIZE), real)

@@ -39,7 +39,7 @@ def prepare_sampling(points: Array, splits: HostArray) -> Any:
 
 
 def farthest_point_sample(
-    tree: Tree, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
+    tree: Any, points: Array, splits: HostArray, starts: HostArray, sample_splits: HostArray
 ) -> Array:
     samples, clouds = cupy.empty(int(sample_splits[-1]), np.int32), len(starts)
     plan = cupy.asarray(np.concatenate([splits, sample_splits, starts]))
