@@ -341,7 +341,7 @@ class Primitives[TreeT: Tree, SitesT: Sites](Protocol):
         """
 
     def take_samples(self, points: Array, chosen: Array, frame: Frame, samples: Array) -> None:
-        """Fill blank samples, as `_types` lays them out, from the raster of each cell's row, or -1."""
+        """Set samples, as `_types` lays them out, from the raster of each cell's row, or -1."""
 
     def coarsen_samples(self, fine: Array, shape: tuple[int, int], coarse: Array) -> None:
         """Fill blank samples of this shape with the centroids of four finer ones."""

@@ -6,7 +6,7 @@ from ..._types import Array
 from ..runtime.compiler import helper
 from ..runtime.parallel import kernel
 from ..runtime.pointers import unsigned
-from ..runtime.vectors import load, minimum, store_some
+from ..runtime.vectors import load, minimum, splat, store
 
 LANES = 16
 
@@ -19,17 +19,20 @@ def _erode(start: int, stop: int, source: Array, columns: int, is_square: bool, 
         for column in range(1, columns + 1, LANES):
             at = row * width + column
             least = load(source, at, LANES)
-            for step in (-width, -1, 1, width):
-                least = minimum(least, load(source, at + step, LANES))
-            if is_square:
-                for step in (-width - 1, 1 - width, width - 1, width + 1):
-                    least = minimum(least, load(source, at + step, LANES))
-            store_some(out, at, columns + 1 - column, least)
+            for side in range(-1, 2, 2):
+                beside, other_row = load(source, at + side, LANES), at + side * width
+                least = minimum(least, minimum(beside, load(source, other_row, LANES)))
+                if is_square:
+                    corners = load(source, other_row - 1, LANES), load(source, other_row + 1, LANES)
+                    least = minimum(least, minimum(corners[0], corners[1]))
+            store(out, at, least)
+        store(out, row * width + columns + 1, splat(np.float32(np.inf), LANES))  # the margin again
 
 
 def erode(heights: Array, first: int, stop: int) -> Array:
     rows, columns = heights.shape
-    source, out = np.full((2, rows + 2, columns + LANES + 1), np.inf, np.float32)
+    source, out = both = np.empty((2, rows + 2, columns + LANES + 1), np.float32)
+    both[:, 0] = both[:, -1] = both[:, :, 0] = both[:, :, columns + 1 :] = np.inf
     source[1:-1, 1 : columns + 1] = heights
     for step in range(first, stop):
         _erode(rows, source, columns, step % 2 == 1, out, cost=columns / 4)

@@ -18,7 +18,7 @@ from ..runtime.compiler import helper
 from ..runtime.lanes import gather
 from ..runtime.parallel import kernel
 from ..runtime.pointers import pointer_into, unsigned
-from ..runtime.vectors import convert, lane_numbers, load, maximum, minimum, splat, store_some
+from ..runtime.vectors import convert, lane_numbers, load, maximum, minimum, splat, store, store_some
 
 LANES = 8
 
@@ -123,9 +123,11 @@ def _fit_planes(start: int, stop: int, samples: Array, coarse: Array, planes: Ar
             height, across, down = _from_coarser(coarse, row, column)
             lift, east, south = _correction(samples, row, column, height, across, down)
             at, count = row * columns + column, columns - column
-            store_some(planes, at, count, height + lift)
-            store_some(planes, at + rows * columns, count, across + east)
-            store_some(planes, at + 2 * rows * columns, count, down + south)
+            for field, values in enumerate((height + lift, across + east, down + south)):
+                if count >= LANES:  # a masked store is slow
+                    store(planes, at + field * rows * columns, values)
+                else:
+                    store_some(planes, at + field * rows * columns, count, values)
 
 
 def take_samples(points: Array, chosen: Array, frame: Frame, samples: Array) -> None:

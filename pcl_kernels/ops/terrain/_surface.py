@@ -13,23 +13,32 @@ from ..._types import MEAN, SAMPLE_HEIGHT, SAMPLE_MARGIN, SAMPLE_WEIGHT, Array, 
 CELL_BYTES = 100  # that a surface takes while it is made
 
 
-def fit_surface(backend: Backend, points: Array, chosen: Array, frame: Frame) -> Array:
-    """From the raster of each cell's point, or -1, its height and its rise to the next column and row.
+class Surface:
+    """The samples of a frame, to which more may be added between fits."""
 
-    With no point at all, the heights are NaN.
-    """
-    xp, kernels, shapes = backend.xp, backend.kernels, [(frame.rows, frame.columns)]
-    while max(shapes[-1]) > 1:
-        shapes.append(((shapes[-1][0] + 1) // 2, (shapes[-1][1] + 1) // 2))
-    levels = [xp.zeros((4, rows + 3, columns + SAMPLE_MARGIN)) for rows, columns in shapes]
-    kernels.take_samples(points, chosen.reshape(shapes[0]), frame, levels[0])
-    for fine, shape, coarse in zip(levels, shapes[1:], levels[1:], strict=False):
-        kernels.coarsen_samples(fine, shape, coarse)
-    planes, top = xp.zeros((3, 1, 1)), levels[-1][:, 1:2, 1:2]
-    planes[0] = xp.where(top[SAMPLE_WEIGHT] > 0, top[SAMPLE_HEIGHT], np.nan)
-    for shape in shapes[::-1]:
-        planes = kernels.fit_planes(levels.pop(), shape, planes)
-    return planes
+    def __init__(self, backend: Backend, frame: Frame) -> None:
+        self._backend, self._frame, shapes = backend, frame, [(frame.rows, frame.columns)]
+        while max(shapes[-1]) > 1:
+            shapes.append(((shapes[-1][0] + 1) // 2, (shapes[-1][1] + 1) // 2))
+        self._shapes = shapes
+        self._levels = [backend.xp.zeros((4, rows + 3, columns + SAMPLE_MARGIN)) for rows, columns in shapes]
+
+    def add(self, points: Array, chosen: Array) -> None:
+        """``chosen`` has each cell's row of the points, or -1 to leave the cell as it is."""
+        self._backend.kernels.take_samples(
+            points, chosen.reshape(self._shapes[0]), self._frame, self._levels[0]
+        )
+
+    def fit(self) -> Array:
+        """Each cell's height, and its rise to the next column and row. With no sample, heights are NaN."""
+        xp, kernels, shapes, levels = self._backend.xp, self._backend.kernels, self._shapes, self._levels
+        for fine, shape, coarse in zip(levels, shapes[1:], levels[1:], strict=False):
+            kernels.coarsen_samples(fine, shape, coarse)
+        planes, top = xp.zeros((3, 1, 1)), levels[-1][:, 1:2, 1:2]
+        planes[0] = xp.where(top[SAMPLE_WEIGHT] > 0, top[SAMPLE_HEIGHT], np.nan)
+        for shape, samples in zip(shapes[::-1], levels[::-1], strict=True):
+            planes = kernels.fit_planes(samples, shape, planes)
+        return planes
 
 
 def surface_through(backend: Backend, points: Array, cells: Array, frame: Frame) -> Array:
@@ -45,4 +54,6 @@ def surface_through(backend: Backend, points: Array, cells: Array, frame: Frame)
     )
     chosen = xp.full(len(row_splits) - 1, -1, np.int32)
     chosen[filled] = xp.arange(len(filled), dtype=np.int32)
-    return fit_surface(backend, centroids, chosen, frame)[0]
+    surface = Surface(backend, frame)
+    surface.add(centroids, chosen)
+    return surface.fit()[0]

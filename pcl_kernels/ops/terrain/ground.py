@@ -14,7 +14,7 @@ from ..._dispatch import Backend, backend_for, to_host
 from ..._types import Array, Frame
 from ..ragged._reduce import take_rows
 from ._frames import blocks, check_cell
-from ._surface import fit_surface
+from ._surface import Surface
 
 PIT_REACH, PIT_DEPTH, PIT_PEERS = 7, 2, 3  # low noise: cells, metres, and how many may lie together
 ROUGHNESS = 0.1  # metres that a cell may stick up, beside what the slope allows
@@ -37,11 +37,12 @@ def _sticks_up(backend: Backend, heights: Array, radii: list[int], rise: float) 
     xp, kernels = backend.xp, backend.kernels
     blanks = xp.where(heights < np.inf, np.float32(-np.inf), np.float32(np.inf))  # keep empty cells empty
     found = xp.zeros(heights.shape, np.bool_)
-    eroded = last = heights
+    eroded, last = heights, -heights
     for done, radius in zip([0, *radii], radii, strict=False):
         eroded = kernels.erode(eroded, done, radius)
-        opened = -kernels.erode(xp.maximum(-eroded, blanks), 0, radius)
-        found |= last - opened > min(ROUGHNESS + rise * radius, max(LOWEST_ROOF, 8 * rise))
+        sunken = -eroded  # whose erosion is a dilation, upside down
+        opened = kernels.erode(xp.maximum(sunken, blanks, out=sunken), 0, radius)
+        found |= opened - last > min(ROUGHNESS + rise * radius, max(LOWEST_ROOF, 8 * rise))
         last = opened
     return found
 
@@ -60,22 +61,26 @@ def _classify(
     is_pit = kernels.find_pits(heights, PIT_REACH, PIT_DEPTH, PIT_PEERS)
     heights = xp.where(is_pit, np.float32(np.inf), heights)
     is_raised = _sticks_up(backend, heights, radii, slope * frame.cell) & ~is_pit
-    chosen = xp.where((is_pit | is_raised).reshape(-1), np.int32(-1), rows)
+    ground, doubted = Surface(backend, frame), xp.flatnonzero(is_raised).astype(np.int32)
+    ground.add(points, xp.where((is_pit | is_raised).reshape(-1), np.int32(-1), rows))
 
     def fit(at: Array) -> tuple[Array, Array]:
-        """The surface through the chosen points, and its slope in some cells."""
-        planes = fit_surface(backend, points, chosen, frame)
+        """The ground's heights, and its slope in some cells."""
+        planes = ground.fit()
         across, down = (take_rows(backend, rise.reshape(-1), at) for rise in planes[1:])
         return planes[0], xp.sqrt(across * across + down * down) / frame.cell
 
+    candidates = take_rows(backend, points, take_rows(backend, rows, doubted))
+    is_doubted, levels = xp.ones(len(doubted), np.bool_), candidates[:, 2].copy()
     for _ in range(REGROWTHS):
-        doubted = xp.flatnonzero(is_raised.reshape(-1) & (chosen != rows))
-        (surface, slopes), candidates = fit(doubted), take_rows(backend, points, rows[doubted])
-        above = candidates[:, 2] - kernels.sample_raster(surface, candidates, frame)
-        regained = doubted[above < tolerance + 0.75 * frame.cell * slopes]
+        surface, slopes = fit(doubted)
+        above = levels - kernels.sample_raster(surface, candidates, frame)
+        regained = xp.flatnonzero(is_doubted & (above < tolerance + 0.75 * frame.cell * slopes))
         if not len(regained):
             break
-        chosen[regained] = rows[regained]
+        chosen = xp.full(len(rows), -1, np.int32)
+        chosen[doubted[regained]], is_doubted[regained] = regained.astype(np.int32), False
+        ground.add(candidates, chosen)
     surface, slopes = fit(cells)
     return (
         abs(points[:, 2] - kernels.sample_raster(surface, points, frame)) <= tolerance + frame.cell * slopes
