@@ -7,6 +7,7 @@ __device__ inline double arctangent(double y, double x) {
   constexpr double TAN_3_16 = 0.6681786379192989;
   double low = min(fabs(x), fabs(y)), high = max(fabs(x), fabs(y));
   if (high > 1e300) low /= 4, high /= 4;
+  if (high < 1e-200) low *= 0x1p200, high *= 0x1p200;
   const bool is_steep = low > high * TAN_3_16, is_flat = low <= high * TAN_1_16;
   const double slope = is_steep ? 1 : is_flat ? 0 : TAN_2_16, turn = is_steep ? PI / 4 : is_flat ? 0 : PI / 8;
   const double rise = exact::subtract(low, exact::multiply(high, slope));

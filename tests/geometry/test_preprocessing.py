@@ -304,3 +304,9 @@ def test_real_scans_agree_with_open3d(name, columns):
     core = pk.radius_inliers(points, 0.12, 9)
     assert_same((ours[core].astype(int), ours < 0), (theirs[core].astype(int), theirs < 0))
     assert_as_good_a_plane(points, 0.1, pk.fit_plane(points, 0.1), *cloud.segment_plane(0.1, 3, 1000))
+
+
+def test_the_azimuth_of_a_subnormal_point(backend):
+    points = np.array([[2.0, 1, 0], [7, 4, 0], [-3, 5, 0]])
+    found = backend.run(pk.to_cylindrical, points * 5e-324)[:, 1]
+    np.testing.assert_allclose(found, np.arctan2(points[:, 1], points[:, 0]), rtol=1e-15)

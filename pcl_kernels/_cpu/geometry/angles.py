@@ -19,7 +19,8 @@ def arctangent(y: Any, x: Any) -> Any:
     """
     zero = splat(0.0, x)
     low, high = minimum(absolute(x), absolute(y)), maximum(absolute(x), absolute(y))
-    scale = select(high > 1e300, zero + 0.25, 1)  # so that the sum below cannot overflow
+    # So that the sum below cannot overflow, nor the products lose their digits among the subnormals.
+    scale = select(high > 1e300, zero + 0.25, select(high < 1e-200, zero + 2.0**200, 1))
     low, high = low * scale, high * scale
     is_steep, is_flat = low > high * TAN_3_16, low <= high * TAN_1_16
     slope = select(is_steep, zero + 1, select(is_flat, zero, TAN_2_16))
