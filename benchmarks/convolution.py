@@ -152,7 +152,7 @@ def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
     on_cpu, cases = xp is np, functools.partial(functools.partial, _cases, clouds, xp)
     library = "spconv" if on_cpu else "spconv_triton"
     for rows in (None, 2000, 1_000_000):
-        targets = (2.5, 5.0) if on_cpu and rows is None else (1.0, 2.0)
+        targets = (5.0, 10.0) if on_cpu and rows is None else (1.0, 2.0)
         name = f"kernel_map + sparse_conv 32 to 32, {label(rows)}"
         yield Job(name, cases(32, 32, rows), _with_map, [_spconv(library, False)], *targets)
 
@@ -167,8 +167,8 @@ def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
         for channels, width in layers:
             name = f"{channels} to {width}, {dtype}"
             inputs = functools.cache(cases(channels, width, None, dtype))
-            yield Job(f"sparse_conv {name}, map reused", inputs, _forward, forward, 1.3, 2)
-            yield Job(f"sparse_conv_backward {name}", inputs, _backward, backward, 1.3, 2)
+            yield Job(f"sparse_conv {name}, map reused", inputs, _forward, forward, 1.4, 3)
+            yield Job(f"sparse_conv_backward {name}", inputs, _backward, backward, 1.4, 3)
 
     peer = Peer("spconv", backbone.in_spconv, backbone.check, backbone.for_spconv, _on_one_thread)
     scans = functools.cache(lambda: [backbone.voxels(xp.asarray(scan)) for scan in clouds.scans])

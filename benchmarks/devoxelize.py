@@ -86,7 +86,7 @@ def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
     ]:
         name = f"{label(rows)}{', scattered' * scattered} x {channels}"
         inputs = functools.cache(functools.partial(_cases, clouds, xp, rows, channels, scattered))
-        targets = (8.0, 20.0) if (rows, channels, xp) == (None, 64, np) else (1.0, 2.0)
+        targets = (18.0, 40.0) if (rows, channels, xp) == (None, 64, np) else (1.0, 2.0)
         forward, backward = ([_grid_sample(back, last) for last in (True, False)] for back in (False, True))
         yield Job(f"trilinear_devoxelize, {name}", inputs, _forward, forward, *targets)
         yield Job(f"trilinear_devoxelize_backward, {name}", inputs, _backward, backward)

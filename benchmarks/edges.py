@@ -89,6 +89,6 @@ def _backward(graph: Graph) -> Any:
 def jobs(clouds: Clouds, xp: Any) -> Iterator[Job]:
     for rows in (None, 1000, 1_000_000):
         inputs = functools.cache(functools.partial(_graphs, clouds, xp, rows))
-        targets = {"floor": 1.5, "goal": 2.5} if rows is None and xp is np else {}
+        targets = {"floor": 1.6, "goal": 3} if rows is None and xp is np else {}
         yield Job(f"invert_neighbors k={K}, {label(rows)}", inputs, _invert, [_transposer(xp)], **targets)
         yield Job(f"knn_backward k={K}, {label(rows)}", inputs, _backward, [_pytorch_backward()])

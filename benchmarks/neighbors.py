@@ -54,9 +54,11 @@ def _knn(name: str, k: int, inputs: Inputs, others: list[Peer] | None = None, **
 
 def _knn_jobs(clouds: Clouds) -> Iterator[Job]:
     scans = themselves(clouds.xyz)
-    yield _knn("scan", 16, scans, floor=3, goal=6)
-    yield _knn("next scan", 1, clouds.pairs, floor=2, goal=4)
-    yield _knn("16,384 x 64", 16, themselves(lambda: gaussian(16_384, 64)), [peers.faiss_flat(16)])
+    yield _knn("scan", 16, scans, floor=5.5, goal=9)
+    yield _knn("next scan", 1, clouds.pairs, floor=3.5, goal=6)
+    yield _knn(
+        "16,384 x 64", 16, themselves(lambda: gaussian(16_384, 64)), [peers.faiss_flat(16)], floor=2, goal=3
+    )
     yield _knn("1,024 x 64", 20, themselves(lambda: gaussian(1024, 64)), [peers.faiss_flat(20)])
     yield _knn("50,000 x 6", 16, themselves(lambda: gaussian(50_000, 6)), peers.trees(16, ANY_DTYPE))
     for k in (2, 100):
@@ -110,7 +112,7 @@ def _radius_jobs(clouds: Clouds) -> Iterator[Job]:
         )
 
     scans = themselves(clouds.xyz)
-    yield job("scan", RADIUS, scans, floor=6, goal=12)
+    yield job("scan", RADIUS, scans, floor=8, goal=16)
     yield job(label(1000), 2.0, themselves(lambda: clouds.xyz(1000)))
     yield job("aerial, float64", 2.0, themselves(aerial))
     yield job("indoor", 0.05, themselves(indoor))

@@ -87,18 +87,17 @@ def _same_stages(ours: tuple[Any, ...], theirs: tuple[Any, ...]) -> None:
 def _core_jobs(
     name: str, inputs: Callable[[], Sequence[Any]], radius: float, headline: bool
 ) -> Iterator[Job]:
-    def job(what: str, ours: Call, theirs: Call, check: Callable[[Any, Any], None], goal: float = 0) -> Job:
-        return Job(
-            f"{what}, {name}", inputs, ours, _open3d(theirs, check), *((3, goal) if headline and goal else ())
-        )
+    def job(what: str, ours: Call, theirs: Call, check: Callable[[Any, Any], None], *targets: float) -> Job:
+        return Job(f"{what}, {name}", inputs, ours, _open3d(theirs, check), *(targets if headline else ()))
 
-    yield job("estimate_normals k=30", pk.estimate_normals, _normals, _same_normals, 5)
+    yield job("estimate_normals k=30", pk.estimate_normals, _normals, _same_normals, 6, 10)
     yield job(
         "statistical_inliers k=20",
         pk.statistical_inliers,
         lambda cloud: cloud.remove_statistical_outlier(20, 2.0)[1],
         _same_mask,
         6,
+        10,
     )
     yield job(
         f"radius_inliers {radius} m",
@@ -111,14 +110,16 @@ def _core_jobs(
         lambda points: pk.dbscan(points, radius, 10),
         lambda cloud: cloud.cluster_dbscan(radius, 10),
         _same_clusters,
-        8,
+        18,
+        40,
     )
     yield job(
         "fit_plane, 1,000 trials",
         lambda points: (points, radius / 3, pk.fit_plane(points, radius / 3)),
         lambda cloud: cloud.segment_plane(radius / 3, 3, 1000),
         lambda ours, theirs: assert_as_good_a_plane(*ours, *theirs),
-        8,
+        18,
+        40,
     )
 
 

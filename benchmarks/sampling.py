@@ -48,7 +48,7 @@ def _job(
 
 
 def jobs(clouds: Clouds) -> Iterator[Job]:
-    yield _job("scan", 4096, clouds.xyz, (5, 7, 9), floor=2.5, goal=5)
+    yield _job("scan", 4096, clouds.xyz, (5, 7, 9), floor=4.5, goal=8)
     yield _job("scan", 16, clouds.xyz, (0, 3))
     yield _job(label(1000), 256, lambda: clouds.xyz(1000), (0, 3, 5))
     yield _job(label(1_000_000), 16_384, lambda: clouds.xyz(1_000_000), (7, 9))

@@ -101,7 +101,7 @@ def _downsample(name: str, inputs: Inputs, **targets: float) -> Job:
 
 def jobs(clouds: Clouds) -> Iterator[Job]:
     for preset in ("kitti", "kitti-pillars", "waymo"):
-        yield _voxelize("scan", preset, lambda: clouds.scans, floor=2, goal=4)
+        yield _voxelize("scan", preset, lambda: clouds.scans, floor=3, goal=6)
     yield _voxelize("scan", "nuscenes", lambda: clouds.scans)
     for rows in SIZES:
         for preset in ("kitti", "kitti-pillars", "waymo"):
@@ -117,7 +117,7 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
         [_spconv("kitti", lambda: clouds.scans)],
     )
 
-    yield _downsample("scan", lambda: clouds.scans, floor=2.5, goal=5)
+    yield _downsample("scan", lambda: clouds.scans, floor=3, goal=7)
     yield _downsample("scan[:, :3]", lambda: [scan[:, :3] for scan in clouds.scans])
     yield _downsample("scan, float64", lambda: [scan[:, :3].astype(np.float64) for scan in clouds.scans])
     for rows in SIZES:

@@ -95,3 +95,21 @@ def assert_adjoint(inputs, gradient, outputs, grad):
 
 
 needs_data = pytest.mark.skipif(not REAL_DATA.exists(), reason=f"the real data is not in {REAL_DATA}")
+
+
+def share_out_small_inputs(patch, threads):
+    """Cut up the work on a few hundred points as that on millions is, for so many threads."""
+    lowered = {
+        "ragged.buckets.MIN_SHARED_SORT": 64,
+        "ragged.buckets.SMALL_BUCKET": 32,
+        "ragged.buckets.CACHED_BUCKET": 64,
+        "voxels.grouping.CACHED_RUNS": 100,
+        "voxels.grouping.MIN_SHARED_RUNS": 20,
+        "voxels.grouping.SHARE_RUNS": 30,
+        "search.growth.MIN_BRANCH": 40,
+        "search.growth.MAX_BRANCH": 200,
+    }
+    for name, value in lowered.items():
+        patch.setattr(f"pcl_kernels._cpu.{name}", value)
+    for module in ("ragged.buckets", "search.growth", "voxels.grouping"):
+        patch.setattr(f"pcl_kernels._cpu.{module}.threads_at_hand", lambda: threads)

@@ -10,7 +10,7 @@ import pytest
 import pcl_kernels as pk
 from pcl_kernels import _cpu
 from pcl_kernels._cpu.runtime import board, free_memory, parallel, team
-from pcl_kernels._cpu.voxels import voxelize as voxels
+from pcl_kernels._cpu.voxels import grouping
 from tests import clouds, naive
 from tests.support import assert_same, random_splits, run_python
 
@@ -53,7 +53,7 @@ def test_results_do_not_depend_on_threads_slices_or_prefetching(rng, monkeypatch
     numba.set_num_threads(threads)
     for name, value in {"MIN_PARALLEL_WORK": 0, "MIN_CHUNK_WORK": 1, "SLICE_WORK": 3000}.items():
         monkeypatch.setattr(parallel, name, value)
-    rows = voxels.CACHED_RUNS + 30_000
+    rows = grouping.CACHED_RUNS + 30_000
     points = rng.normal(0, 1, (rows, 4)).astype(np.float32)
     points[::50] = np.nan
     options = {"max_points": 3, "max_voxels": 900, "splits": random_splits(rng, rows, 6)}
@@ -169,7 +169,7 @@ def test_a_stall_hands_the_work_to_the_workers_for_a_while(monkeypatch, latecome
     clocks = SimpleNamespace(perf_counter_ns=lambda: now[0], thread_time_ns=lambda: now[1])
     threads = team.team()
     monkeypatch.setattr(team, "time", clocks)
-    monkeypatch.setattr(team.numba, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(threads, "_allowed_threads", lambda: 2)
     monkeypatch.setattr(threads, "busy_until", 0)
 
     def launch(start, stop, driver, *_):
@@ -212,6 +212,29 @@ def test_searches_do_not_depend_on_threads_or_slices(rng, monkeypatch):
     for name, value in {"MIN_PARALLEL_WORK": 0, "MIN_CHUNK_WORK": 1, "SLICE_WORK": 30_000}.items():
         monkeypatch.setattr(parallel, name, value)
     assert_same(tuple(function(points, size, splits=splits) for function, size in calls), tuple(expected))
+
+
+def test_shared_out_voxels_and_trees_have_the_same_bits_with_more_threads_than_cores():
+    program = """
+import hashlib, numpy as np, pcl_kernels as pk
+from tests.cases import arrays_in
+rng = np.random.default_rng(0)
+points = rng.normal(0, 1, (300_000, 3)).astype(np.float32)
+points[::97], points[1000:41_000], points[5] = np.nan, points[1000:41_000] * 1e-6, 500
+splits, digest = [0, 7, 7, 200_000, 300_000], hashlib.sha256()
+for result in (
+    pk.voxelize(points, 0.05, None, max_points=3, max_voxels=70_000, splits=splits),
+    pk.voxel_downsample(points, 0.05),
+    pk.radius_search(points[41_000:], 0.03),
+    pk.knn(points, 1, queries=points[::-1] + np.float32(0.01)),
+    pk.farthest_point_sample(points, 99, splits=splits),
+    pk.kernel_map(pk.voxel_map(points, 0.05).coords),
+):
+    for array in arrays_in(result).values():
+        digest.update(array.tobytes())
+print(digest.hexdigest())
+"""
+    assert len({run_python(program, NUMBA_NUM_THREADS=threads) for threads in ("1", "3", "24")}) == 1
 
 
 def test_convolution_has_the_same_bits_at_every_thread_count():

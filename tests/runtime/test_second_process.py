@@ -48,14 +48,14 @@ from pcl_kernels._cpu.runtime import cache, compiler, recycling
 
 def ask_and_wait(ask=compiler.ask_for_later_kernels):
     ask()
-    while not list(cache.cache_folder().glob("voxelize._group_runs*.nbc")):
+    while not list(cache.cache_folder().glob("voxelize._describe*.nbc")):
         time.sleep(0.05)
 
 compiler.ask_for_later_kernels = ask_and_wait
 with event.install_recorder("numba:compile") as compilations:
     print(pk.voxel_map(np.float32([[0, 0, 0], [1, 0, 0]]), 0.5).counts.tolist())
 names = {entry.data["dispatcher"].py_func.__name__ for _, entry in compilations.buffer}
-print("_find_block_extents" in names, "_group_runs" in names)
+print("_find_block_extents" in names, "_describe" in names)
 """
     assert run_python(program, NUMBA_CACHE_DIR=str(tmp_path), **TWO_THREADS) == "[1, 1]\nTrue False"
 

@@ -12,7 +12,7 @@ import pcl_kernels
 from pcl_kernels._cpu.runtime import parallel
 from pcl_kernels._cpu.runtime.team import team
 from tests import backends, clouds, cudasim
-from tests.support import random_splits
+from tests.support import random_splits, share_out_small_inputs
 
 SMALL = 600  # every size up to this is tried
 LARGEST = 2**18
@@ -87,6 +87,8 @@ class Draw:
                 patch.setattr("pcl_kernels._cpu.search.tree.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.MANY_NEIGHBORS", 40)
+            if self.chance(0.5):
+                share_out_small_inputs(patch, self.pick(1, 2, 3, 16))
             if self.backend.name != "cpu" and self.chance(0.5):
                 for name in ("neighbors.TOGETHER_QUERIES", "tree.UNSORTED_QUERIES"):
                     module, constant = name.split(".")

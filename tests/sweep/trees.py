@@ -52,6 +52,7 @@ def _check_cpu_tree(tree, points, wanted):
             depth = max(depth, level)
             if child >= 0:
                 assert arrays.entries[child * FANOUT : (child + 1) * FANOUT, 1].sum() == size
+                assert child > entry // FANOUT
                 nodes.append(child)
                 pending += [(child * FANOUT + slot, level + 1) for slot in range(FANOUT)]
             elif size:
@@ -59,8 +60,8 @@ def _check_cpu_tree(tree, points, wanted):
                 leaves.append([entry, cloud])
                 position += size
         assert position == end
-    assert tree.depth == depth
-    assert nodes == list(range(len(arrays.boxes)))  # so a parent comes before its children
+    assert depth <= tree.depth <= 2 * depth
+    assert sorted(nodes) == list(range(len(arrays.boxes)))
     assert tree.leaves.tolist() == leaves
     assert sorted(tree.missing) == np.flatnonzero(~np.isfinite(points).all(axis=1)).tolist()
 

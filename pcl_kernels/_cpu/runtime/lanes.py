@@ -76,6 +76,19 @@ def gather(_: Any, array: Any, positions: Any) -> Any:
     return vector(array, positions), emit
 
 
+@intrinsic
+def scatter(_: Any, array: Any, positions: Any, vector: Any) -> Any:
+    """Write each lane at its position, in order."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane in map(_INT32, range(vector.lanes)):
+            position = builder.zext(builder.extract_element(values[1], lane), _INT64)
+            address = element_address(context, builder, array, values[0], position)
+            builder.store(builder.extract_element(values[2], lane), address)
+
+    return types.void(array, positions, Vector(array.dtype, positions.lanes)), emit
+
+
 def _define_reduction(combine: Callable[..., Any]) -> Compiled:
     def define(_: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -48,6 +48,15 @@ def thread_count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
+def _works_alone() -> bool:
+    return thread_count() == 1 or _alone.get() or multiprocessing.parent_process() is not None
+
+
+def threads_at_hand() -> int:
+    """The threads that a kernel would most likely get now, for planning how to cut up its work."""
+    return 1 if _works_alone() else thread_count()
+
+
 def _make_launcher(function: Callable[..., None]) -> Compiled:
     body = routine(function)
 
@@ -67,8 +76,7 @@ def _make_launcher(function: Callable[..., None]) -> Compiled:
 def _run_slice(launch: Compiled, start: int, stop: int, cost: float, arguments: Any) -> None:
     work = (stop - start) * cost
     chunks = int(min(thread_count() * CHUNKS_PER_THREAD, work / MIN_CHUNK_WORK, stop - start))
-    shares_cores = _alone.get() or multiprocessing.parent_process() is not None
-    if chunks < 2 or thread_count() == 1 or shares_cores or not _team_lock.acquire(blocking=False):
+    if chunks < 2 or _works_alone() or not _team_lock.acquire(blocking=False):
         launch(start, stop, *NO_TEAM, arguments)
         return
     try:

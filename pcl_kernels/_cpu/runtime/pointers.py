@@ -86,6 +86,16 @@ def words_at(_: Any, address: Any, count: Any) -> Any:
     return _Pointer(types.int64)(types.int64, types.intp), emit
 
 
+@intrinsic
+def address_for_c(_: Any, array: Any, position: Any, count: Any) -> Any:
+    """The address of ``count`` elements, as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(element_address(context, builder, array, *values), _INT64)
+
+    return types.int64(array, types.intp, types.intp), emit
+
+
 def _define_atomic(operation: str) -> Any:
     def define(_: Any, pointer: Any, operand: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

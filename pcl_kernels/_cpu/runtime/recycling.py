@@ -7,7 +7,6 @@ its allocator instead (NEP 49), and an array is freed by the one that made it, w
 
 import contextvars
 import ctypes
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from .compiler import CHECKED, helper, intrinsic, jit
 from .native import address_of, call_c, keep_for_good, python_function
+from .numpy_api import API, DEFAULT_HANDLER, SET_HANDLER, open_capsule
 from .pointers import exchange, pointer_into, replace_if, words_at
 
 if CHECKED:
@@ -31,7 +31,6 @@ SIZE_BITS = 3  # sizes are rounded up to so many leading bits, so that clouds of
 CONTEXT, MALLOC, CALLOC, REALLOC, FREE, LOCKED, COUNT, BYTES, BLOCKS = range(9)
 STORE_WORDS = BLOCKS + 2 * MOST_BLOCKS
 
-_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in the table of NumPy's C API
 _CAPSULE_NAME = b"mem_handler"
 
 
@@ -147,18 +146,13 @@ class _Handler(ctypes.Structure):
     _fields_ = (("name", ctypes.c_char * 127), ("version", ctypes.c_uint8), ("allocator", ctypes.c_int64 * 5))
 
 
-_open_capsule = python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 _new_capsule = python_function(
     "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
 )
-_api = ctypes.cast(
-    _open_capsule(import_module("numpy._core._multiarray_umath")._ARRAY_API, None),
-    ctypes.POINTER(ctypes.c_void_p),
-)
-_default = ctypes.py_object.from_address(_api[_DEFAULT_HANDLER]).value
+_default = ctypes.py_object.from_address(API[DEFAULT_HANDLER]).value
 
 _store = np.zeros(STORE_WORDS, np.int64)
-_store[: FREE + 1] = _Handler.from_address(_open_capsule(_default, _CAPSULE_NAME)).allocator
+_store[: FREE + 1] = _Handler.from_address(open_capsule(_default, _CAPSULE_NAME)).allocator
 _functions = [jit(function, for_c=True) for function in (_malloc, _calloc, _realloc, _free)]
 _addresses = [address_of(function, for_c=True) for function in _functions]
 _handler = _Handler(b"pcl_kernels", 1, (_store.ctypes.data, *_addresses))
@@ -167,7 +161,7 @@ keep_for_good((_store, _functions, _handler, _CAPSULE_NAME))
 
 # NumPy keeps the allocator in a context variable, which is quicker to set than its setter is to call.
 _probe = contextvars.Context()
-_probe.run(ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(_api[_SET_HANDLER]), _ours)
+_probe.run(ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(API[SET_HANDLER]), _ours)
 (_allocator,) = _probe
 
 

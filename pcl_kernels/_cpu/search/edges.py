@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._types import MAX_NORM, Array, Search
+from ..ragged.buckets import allot_places
 from ..ragged.rows import gather_rows
-from ..runtime.compiler import helper, jit
+from ..runtime.compiler import helper
 from ..runtime.parallel import kernel, thread_count
 from ..runtime.pointers import is_index, pointer_into, unsigned
 
@@ -32,16 +33,6 @@ def _count_targets(start: int, stop: int, targets: Array, cuts: Array, counts: A
         for edge in range(unsigned(cuts[part]), unsigned(cuts[part + 1])):
             if is_index(targets[edge], len(own)):
                 own[np.uint32(targets[edge])] += 1
-
-
-@jit
-def _allot(counts: Array, row_splits: Array) -> None:
-    """Turn each part's count of each target into the position of its first such edge."""
-    row_splits[0] = total = 0
-    for target in range(counts.shape[1]):
-        for part in range(len(counts)):
-            counts[part, target], total = total, total + counts[part, target]
-        row_splits[target + 1] = total
 
 
 @helper
@@ -83,7 +74,7 @@ def invert_neighbors(
     cuts, cost = np.arange(parts + 1) * count // parts, count / parts
     positions, target_splits = np.empty((parts, num_targets), np.int32), np.empty(num_targets + 1, np.int64)
     _count_targets(parts, targets, cuts, positions, cost=cost)
-    _allot(positions, target_splits)
+    allot_places(positions, 0, target_splits)
 
     sources = np.empty(target_splits[-1], np.int32)
 

@@ -7,19 +7,22 @@ goes. Both ways are exact, so a guess never shows in the result.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._types import LEAF_SIZE, MAX_ROWS, Array, Search
 from ..ragged.rows import empty_for_scatter
 from ..ragged.survey import longest_segment
 from ..runtime.compiler import Compiled, helper
-from ..runtime.lanes import smallest
+from ..runtime.lanes import count_bits, without_lowest_bit
 from ..runtime.parallel import kernel
 from ..runtime.pointers import widened
-from ..runtime.vectors import lane_numbers, load, select
-from .distances import Boxes, metric_of, to_points
+from ..runtime.vectors import load, store
+from .closest import closest_finder
+from .distances import Boxes, metric_of
+from .requests import Request, place_of, repeats_last
 from .shortlist import (
     NO_ROW_SPLITS,
     Bound,
@@ -37,9 +40,10 @@ from .shortlist import (
     shortlist_of,
     write_row,
 )
-from .tree import Tree, TreeArrays, View, boxes_from, entry_at, points_from, view_of, worst_cost
+from .tree import Tree, boxes_from, entry_at, points_from, view_of, worst_cost
 from .walk import (
     DONE,
+    HITS_AT_ONCE,
     NEAREST_FIRST,
     TOO_MANY,
     Walker,
@@ -69,20 +73,6 @@ class Group(NamedTuple):
     listed: int
 
 
-class Request(NamedTuple):
-    """Whose neighbours to find, and how many."""
-
-    points: TreeArrays
-    roots: Array
-    depth: int
-    queries: TreeArrays
-    leaves: Array  # of the queries
-    search: Search
-    k: int  # which is no more than there are points
-    width: int  # of a row of the results
-    row_splits: Array  # each query's range of the results; or empty, for rows of `width`
-
-
 @helper
 def _most_hits(k: int) -> int:
     """A guess that reaches more leaves than this is too wide to be worth following."""
@@ -103,69 +93,56 @@ def _collect_leaf(walker: Walker, leaf: int, point: Boxes, reach: float, found: 
 
 
 @helper
-def _find_leaves(
-    walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float
-) -> tuple[int, Group]:
-    """Put the leaves within ``guess`` of a point in ``walker.hits``. Returns their number, or FAILED."""
-    if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
-        reach = min(guess * LIST_MARGIN, limit)
-        group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
-    hits = find_hits(walker, group.listed, point, guess)
-    return FAILED if group.listed == TOO_MANY or hits > _most_hits(k) else hits, group
+def _measure_hits(
+    walker: Walker, listed: int, point: Boxes, guess: float, most: int, spare: Shortlist
+) -> tuple[int, int]:
+    """Note the start, distances and chosen lanes of each listed leaf within ``guess`` of a point.
+
+    Returns the numbers of such leaves and points, or FAILED. Only a guess that holds enough is then packed.
+    """
+    leaves = count = 0
+    for first in range(0, listed, HITS_AT_ONCE):
+        hits = find_hits(walker, first, listed, point, guess)
+        if leaves + count_bits(hits) > most:
+            return 0, FAILED
+        while hits:
+            start, size, _, _ = entry_at(walker.tree, widened(walker.nearby[first + trailing_zeros(hits)]))
+            distances, chosen = measure_leaf(walker, start, size, point, guess)
+            store(spare.nearest.distances, leaves * LEAF_SIZE, distances)
+            spare.nearest.rows[leaves], spare.ranks[leaves] = start, chosen
+            hits, leaves, count = without_lowest_bit(hits), leaves + 1, count + count_bits(chosen)
+    return leaves, count
+
+
+@helper
+def _pack_hits(walker: Walker, leaves: int, shortlist: Shortlist) -> None:
+    count, (distances, starts) = 0, shortlist.nearest
+    for leaf in range(leaves):
+        rows, chosen = (
+            load(walker.tree.rows, starts[leaf], LEAF_SIZE),
+            widened(np.uint32(shortlist.ranks[leaf])),
+        )
+        count = collect(shortlist.found, count, load(distances, leaf * LEAF_SIZE, LEAF_SIZE), rows, chosen)
 
 
 @helper
 def _collect_by_guess(
-    walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float, found: Neighbors
+    walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float, shortlist: Shortlist
 ) -> tuple[int, Group]:
     """Collect at least the ``k`` nearest points within ``limit``. Returns their number, or FAILED."""
     for _ in range(GUESSES):
         guess = min(guess, limit)
-        hits, group = _find_leaves(walker, group, point, k, guess, limit)
-        if hits == FAILED:
+        if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
+            reach = min(guess * LIST_MARGIN, limit)
+            group = Group(group.box, group.root, reach, list_nearby(walker, group.root, group.box, reach))
+        leaves, count = _measure_hits(walker, group.listed, point, guess, _most_hits(k), shortlist)
+        if count == FAILED or group.listed == TOO_MANY:
             break
-        count = 0
-        for hit in range(hits):
-            count = _collect_leaf(walker, widened(walker.hits[hit]), point, guess, found, count)
         if count >= k or guess == limit:
+            _pack_hits(walker, leaves, shortlist)
             return count, group
         guess *= min(MAX_GROWTH, k * _margin(k) / (count + 0.5))
     return FAILED, group
-
-
-@helper
-def _measure_used(walker: Walker, leaf: int, point: Boxes) -> tuple[Any, Any]:
-    """The distances and rows of a leaf's points, with lanes past its end that lose to any."""
-    start, size, _, _ = entry_at(walker.tree, leaf)
-    used = lane_numbers(LEAF_SIZE) < size
-    distances = to_points(walker.metric, point, points_from(walker.tree, start), walker.tree.leaf_zeros)
-    return select(used, distances, np.inf), select(used, load(walker.tree.rows, start, used), MAX_ROWS)
-
-
-@helper
-def _find_closest(
-    walker: Walker, group: Group, point: Boxes, last_leaf: int, limit: float
-) -> tuple[Bound, int, Group]:
-    """The one nearest point, and its leaf. The last query's leaf gives a bound with no guessing."""
-    reach = limit if last_leaf == DONE else min(smallest(_measure_used(walker, last_leaf, point)[0]), limit)
-    best, hit = Bound(reach, MAX_ROWS), 0
-    hits, group = _find_leaves(walker, group, point, 1, reach, limit)
-    top = push_node(walker, group.root, point, reach, 0, NEAREST_FIRST) if hits == FAILED else 0
-    while hit < hits or top:
-        if hit < hits:
-            leaf, hit = widened(walker.hits[hit]), hit + 1
-        else:
-            leaf, top = next_leaf(walker, point, best, top, NEAREST_FIRST)
-            if leaf == DONE:
-                break
-        distances, rows = _measure_used(walker, leaf, point)
-        distance = smallest(distances)
-        row = widened(smallest(select(distances == distance, rows, MAX_ROWS)))
-        # As arithmetic, since no CPU could predict a branch.
-        better = (distance < best.distance) | (distance == best.distance) & (row < best.row)
-        best = Bound(min(distance, best.distance), best.row + (row - best.row) * better)
-        last_leaf += (leaf - last_leaf) * better
-    return best, last_leaf, group
 
 
 @helper
@@ -188,26 +165,8 @@ def _search(
         copy_neighbors(shortlist.nearest, k, shortlist.found)
 
 
-@helper
-def _repeats_last(queries: View, position: int) -> bool:
-    point, same = points_from(queries, position), True
-    for axis in range(queries.dimensions):
-        same &= point.low[axis * point.stride] == point.low[axis * point.stride - 1]
-    return same
-
-
-@helper
-def _place_of(request: Request, row: int) -> tuple[int, int]:
-    """A query's range of the results."""
-    if len(request.row_splits):
-        return request.row_splits[row], request.row_splits[row + 1]
-    return row * request.width, (row + 1) * request.width
-
-
 @functools.cache
-def _searcher(euclidean_3d: bool, single: bool) -> Compiled:
-    """The kernel; ``single`` is for k = 1."""
-
+def _searcher(euclidean_3d: bool) -> Compiled:
     @helper
     def search_leaves(
         start: int, stop: int, request: Request, results: Results, walk: WalkScratch, lists: ShortlistScratch
@@ -217,30 +176,23 @@ def _searcher(euclidean_3d: bool, single: bool) -> Compiled:
         walker = walker_of(view_of(request.points, metric.dimensions), metric, walk)
         queries, shortlist = view_of(request.queries, metric.dimensions), shortlist_of(lists)
         out, nearest, limit = pointers_to(results), shortlist.nearest, search.limit
-        radius, last_leaf, count = np.inf, DONE, 0  # of the last query's neighbours
+        margin = _margin(k)
+        radius, count = np.inf, 0  # of the last query's neighbours
         for number in range(start, stop):
             entry, cloud = widened(leaves[number, 0]), leaves[number, 1]
             leaf = entry_at(queries, entry)
             group = Group(boxes_from(queries, entry), widened(request.roots[cloud]), -1.0, 0)
-            if number == 0 or cloud != leaves[number - 1, 1]:
-                last_leaf = DONE
             for position in range(leaf.start, leaf.start + leaf.size):
                 point = points_from(queries, position)
-                first, end = _place_of(request, widened(queries.rows[position]))
+                first, end = place_of(request, widened(queries.rows[position]))
                 prefetch_row(out, first, end)
-                if position > leaf.start and _repeats_last(queries, position):
+                if position > leaf.start and repeats_last(queries, position):
                     pass  # the shortlist still holds its neighbours
-                elif single:
-                    best, last_leaf, group = _find_closest(walker, group, point, last_leaf, limit)
-                    nearest.distances[0], nearest.rows[0] = best
-                    count = int(best.row < MAX_ROWS)
                 elif first < end:
                     # A row shorter than k holds all the points within the limit.
                     wanted = min(k, end - first)
-                    guess = radius * _margin(k) if wanted == k else limit
-                    count, group = _collect_by_guess(
-                        walker, group, point, wanted, guess, limit, shortlist.found
-                    )
+                    guess = radius * margin if wanted == k else limit
+                    count, group = _collect_by_guess(walker, group, point, wanted, guess, limit, shortlist)
                     count = _search(walker, group.root, point, wanted, limit, shortlist, count)
                     radius = nearest.distances[k - 1] if count == k else limit
                 write_row(nearest, min(count, end - first), search.take_root, out, first, end)
@@ -248,9 +200,8 @@ def _searcher(euclidean_3d: bool, single: bool) -> Compiled:
     def search(start: int, stop: int, request: Request, results: Results) -> None:
         coordinates, hits = request.points.coordinates, _most_hits(request.k)
         walk = new_walk_scratch(coordinates, request.depth, LISTED_PER_HIT * hits)
-        # A guess collects up to `hits` leaves. A walk collects fewer: 2 k points and one more leaf. Neither
-        # collects a point twice.
-        lists = new_shortlist_scratch(coordinates, min(hits * LEAF_SIZE, coordinates.shape[1]))
+        # A guess collects up to `hits` leaves. A walk collects fewer: 2 k points and one more leaf.
+        lists = new_shortlist_scratch(coordinates, min(hits, len(request.points.entries)) * LEAF_SIZE)
         search_leaves(start, stop, request, results, walk, lists)
 
     return kernel(search)
@@ -264,7 +215,7 @@ def _find(
     most = min(k, len(points.rows))
     request = Request(points, tree.roots, tree.depth, queries.arrays, leaves, search, most, k, row_splits)
     cost = LEAF_SIZE * 100 + total / max(len(leaves), 1) * 10
-    run = _searcher(search.is_euclidean_3d(len(points.coordinates)), k == 1)
+    run = (closest_finder if k == 1 else _searcher)(search.is_euclidean_3d(len(points.coordinates)))
     run(len(leaves), request, results, cost=cost, worst_cost=worst_cost(tree))
     return results.rows, results.distances
 

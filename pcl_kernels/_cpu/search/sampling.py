@@ -17,7 +17,8 @@ from ..runtime.pointers import pointer_into, row_of, widened
 from ..runtime.vectors import lane_numbers, load, minimum, select, store
 from .curve import is_finite
 from .distances import Boxes, Metric, to_boxes, to_points
-from .tree import FANOUT, TreeArrays, View, boxes_from, build_tree, entry_at, points_from, view_of
+from .growth import build_tree
+from .tree import FANOUT, TreeArrays, View, boxes_from, entry_at, points_from, view_of
 
 TAKEN = -1  # the distance of a sample, and of an unused lane or slot
 SLICE_WORK = 2**28  # coordinates that one call of the kernel may have to visit, for Ctrl-C's sake

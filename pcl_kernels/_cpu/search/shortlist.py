@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._types import MAX_ROWS, Array
 from ..runtime.compiler import helper, routine
-from ..runtime.lanes import count_bits, integer_sum, largest, mask_bits, smallest, store_chosen
+from ..runtime.lanes import count_bits, integer_sum, largest, mask_bits, scatter, smallest, store_chosen
 from ..runtime.pointers import pointer_into, prefetch, row_of, widened
 from ..runtime.vectors import load, maximum, minimum, select, splat, square_root, store
 
@@ -141,9 +141,9 @@ def _sort_run(source: Neighbors, count: int, ranks: Any, target: Neighbors) -> N
     if not _rank(source, count, ranks, False):
         _rank(source, count, ranks, True)
     for group in range(0, count, 4):
-        for index in range(group, group + 4):
-            rank = ranks[index]
-            target.distances[rank], target.rows[rank] = source.distances[index], source.rows[index]
+        places = load(ranks, group, 4)
+        scatter(target.distances, places, load(source.distances, group, 4))
+        scatter(target.rows, places, load(source.rows, group, 4))
 
 
 @helper

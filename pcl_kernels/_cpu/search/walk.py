@@ -8,7 +8,7 @@ from ..._types import MAX_ROWS, Array
 from ..runtime.compiler import helper, routine
 from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.pointers import pointer_into, row_of, widened
-from ..runtime.vectors import lane_numbers, load
+from ..runtime.vectors import lane_numbers
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .shortlist import Bound
 from .tree import FANOUT, View, boxes_from, entry_at, points_from, slot_of
@@ -16,6 +16,7 @@ from .tree import FANOUT, View, boxes_from, entry_at, points_from, slot_of
 # The orders of a walk. The last is curve order too, but stops at any node that is wholly within the bound.
 CURVE_ORDER, NEAREST_FIRST, WHOLE_NODES = range(3)
 DONE = TOO_MANY = -1
+HITS_AT_ONCE = 56
 
 
 class Walker(NamedTuple):
@@ -27,7 +28,6 @@ class Walker(NamedTuple):
     stack_distances: Any
     nearby: Any  # the entries of the leaves near a group of queries
     nearby_boxes: Boxes
-    hits: Any  # those of them that are near one query
 
 
 class WalkScratch(NamedTuple):
@@ -35,7 +35,7 @@ class WalkScratch(NamedTuple):
 
     stack: Array
     stack_distances: Array
-    entries: Array  # a row for ``nearby``, and one for ``hits``
+    entries: Array
     boxes: Array  # a row for the lower corners, and one for the upper
 
 
@@ -49,7 +49,7 @@ def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch
     return WalkScratch(
         np.empty(capacity, np.int32),
         np.empty(capacity, real),
-        np.empty((2, width), np.int32),
+        np.empty(width, np.int32),
         np.zeros((2, len(coordinates) * width), real),
     )
 
@@ -57,9 +57,8 @@ def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch
 @helper
 def walker_of(tree: View, metric: Metric, scratch: WalkScratch) -> Walker:
     stack, distances = pointer_into(scratch.stack, 0), pointer_into(scratch.stack_distances, 0)
-    nearby_boxes = Boxes(row_of(scratch.boxes, 0), row_of(scratch.boxes, 1), scratch.entries.shape[1])
-    nearby, hits = row_of(scratch.entries, 0), row_of(scratch.entries, 1)
-    return Walker(tree, metric, stack, distances, nearby, nearby_boxes, hits)
+    nearby_boxes = Boxes(row_of(scratch.boxes, 0), row_of(scratch.boxes, 1), len(scratch.entries))
+    return Walker(tree, metric, stack, distances, pointer_into(scratch.entries, 0), nearby_boxes)
 
 
 @helper
@@ -146,17 +145,13 @@ def list_nearby(walker: Walker, root: int, box: Boxes, reach: float) -> int:
 
 
 @helper
-def find_hits(walker: Walker, listed: int, point: Boxes, reach: float) -> int:
-    """Put the listed leaves that are within ``reach`` of a point in ``hits``. Returns their number."""
-    low, high, stride = walker.nearby_boxes
-    count = 0
-    for first in range(0, listed, FANOUT):
-        boxes = Boxes(pointer_into(low, first), pointer_into(high, first), stride)
-        near = mask_bits(to_boxes(walker.metric, point, boxes, walker.tree.node_zeros) <= reach)
-        near &= low_bits(min(listed - first, FANOUT))
-        store_chosen(walker.hits, count, load(walker.nearby, first, FANOUT), near)
-        count += count_bits(near)
-    return count
+def find_hits(walker: Walker, first: int, listed: int, point: Boxes, reach: float) -> int:
+    """A bit for each of up to HITS_AT_ONCE listed leaves, from ``first`` on, within ``reach`` of a point."""
+    (low, high, stride), count, hits = walker.nearby_boxes, min(listed - first, HITS_AT_ONCE), 0
+    for at in range(0, count, FANOUT):
+        boxes = Boxes(pointer_into(low, first + at), pointer_into(high, first + at), stride)
+        hits |= mask_bits(to_boxes(walker.metric, point, boxes, walker.tree.node_zeros) <= reach) << at
+    return hits & low_bits(count)
 
 
 @helper

@@ -12,7 +12,7 @@ from ..._types import Array, Grid, HostArray
 from ..runtime.compiler import helper, jit
 from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.parallel import kernel
-from ..runtime.pointers import move_bytes, unsigned
+from ..runtime.pointers import move_bytes, pointer_into, row_of
 from ..runtime.vectors import (
     bit_counts,
     convert,
@@ -31,27 +31,34 @@ LANES = 8
 BLOCK_ROWS = 1024  # a block's keys stay in the first-level cache
 OUT_OF_BOUNDS, NON_FINITE = -2, -3  # the keys of points in no cell
 NO_KEY = -1
+KEYS, STATES = range(2)
+PADDING = 32  # runs that a vector may read past the last
+LOW_HALF = 2**32 - 1
 
-# A block is some rows of one cloud. It has space for a run per row, and one more entry that says where
-# its last run ends. A final block likewise only says where the one before it ends.
-_BLOCK_FIELDS = ("cloud", "cloud_run", "first_row", "first_run", "end_run", "first_voxel")
-BLOCK = np.dtype([(name, np.int64) for name in _BLOCK_FIELDS], align=True)
-RUN = np.dtype([("key", np.int64), ("state", np.int64)], align=True)  # one cache miss brings both
+
+class Runs(NamedTuple):
+    """A block is some rows of one cloud. Its runs are numbered from its first row on.
+
+    A run's leader is the first run in its cell, and its state is ``leader << 32 | count``. A leader counts
+    the cell's points, and any other run those before its own. Until they are grouped, each run leads itself.
+    """
+
+    block_splits: Array  # each cloud's blocks
+    row_splits: Array  # each block's rows
+    ends: Array  # of each block's runs
+    records: Array  # (2, N + PADDING): the keys and the states
+    starts: Array  # each run's first row, within its block
 
 
 @jit
-def _cut_into_blocks(splits: HostArray, blocks: Array) -> int:
-    count = 0
+def _cut_into_blocks(splits: HostArray, block_splits: Array, row_splits: Array) -> int:
+    count = block_splits[0] = 0
     for cloud in range(len(splits) - 1):
-        cloud_run = splits[cloud] + count
         for row in range(splits[cloud], splits[cloud + 1], BLOCK_ROWS):
-            block = blocks[count]
-            block.cloud = cloud
-            block.cloud_run = cloud_run
-            block.first_row = row
-            block.first_run = row + count
+            row_splits[count] = row
             count += 1
-    blocks[count].cloud, blocks[count].first_row, blocks[0].first_voxel = len(splits) - 1, splits[-1], 0
+        block_splits[cloud + 1] = count
+    row_splits[count] = splits[-1]
     return count
 
 
@@ -97,7 +104,7 @@ def _find_keys(points: Array, first_row: int, end_row: int, axes: Any, like: Any
 
 
 @helper
-def _mark_runs(keys: Array, count: int, first_run: int, starts: Array, numbers: Array) -> int:
+def _mark_runs(keys: Array, count: int, starts: Array, numbers: Array) -> int:
     """List where the keys after the first change, and give each its run's number. Returns the runs."""
     up_to_own_lane = (splat(np.int32(2), LANES) << lane_numbers(LANES)) - 1
     found = 0
@@ -107,52 +114,59 @@ def _mark_runs(keys: Array, count: int, first_run: int, starts: Array, numbers: 
         )
         store_chosen(starts, found, lane_numbers(32) + first, changes)
         for lane in range(0, 32, LANES):
-            earlier = first_run + found + count_bits(changes & low_bits(lane))
+            earlier = found + count_bits(changes & low_bits(lane))
             store(numbers, first + lane, bit_counts(up_to_own_lane & changes >> lane) + (earlier - 1))
         found += count_bits(changes)
     return found
 
 
+@helper
+def _record(keys: Array, starts: Array, first: int, count: int, records: Array) -> None:
+    run_keys, states = (
+        pointer_into(row_of(records, KEYS), first),
+        pointer_into(row_of(records, STATES), first),
+    )
+    start, key = pointer_into(starts, 0), pointer_into(keys, 1)
+    for run in range(count):
+        run_keys[run] = key[start[run]]
+    for run in range(count):
+        states[run] = first + run << 32 | start[run + 1] - start[run]
+
+
 @kernel
 def _find_runs(
-    start: int,
-    stop: int,
-    points: Array,
-    frame: HostArray,
-    layout: HostArray,
-    blocks: Array,
-    runs: Array,
-    run_starts: Array,
-    run_of_point: Array,
+    start: int, stop: int, points: Array, frame: HostArray, layout: HostArray, runs: Runs, run_of_point: Array
 ) -> None:
     keys: Array = np.empty(1 + BLOCK_ROWS, np.int64)
     keys[0] = NO_KEY
-    starts, numbers = np.empty(BLOCK_ROWS, np.int32), np.empty(BLOCK_ROWS, np.int32)
+    starts, numbers = np.empty(BLOCK_ROWS + 1, np.int32), np.empty(BLOCK_ROWS, np.int32)
     axes = _axis_of(frame, layout, 0), _axis_of(frame, layout, 1), _axis_of(frame, layout, 2)
     for block in range(start, stop):
-        first_row, end_row = blocks[block].first_row, blocks[block + 1].first_row
+        first, end = runs.row_splits[block], runs.row_splits[block + 1]
         if layout[1, 2] + layout[2, 2] < 32:
-            _find_keys(points, first_row, end_row, axes, splat(np.int32(0), LANES), keys)
+            _find_keys(points, first, end, axes, splat(np.int32(0), LANES), keys)
         else:
-            _find_keys(points, first_row, end_row, axes, splat(np.int64(0), LANES), keys)
-        first_run, count = blocks[block].first_run, end_row - first_row
-        runs_here = _mark_runs(keys, count, first_run, starts, numbers)
-        move_bytes(run_of_point, first_row, numbers, 0, 4 * count)
-        for run in range(runs_here):
-            run_starts[unsigned(first_run + run)] = first_row + starts[run]
-            runs[unsigned(first_run + run)].key = keys[np.uint32(1 + starts[run])]
-        run_starts[first_run + runs_here], blocks[block].end_run = end_row, first_run + runs_here
+            _find_keys(points, first, end, axes, splat(np.int64(0), LANES), keys)
+        count = _mark_runs(keys, end - first, starts, numbers)
+        starts[count], runs.ends[block] = end - first, first + count
+        move_bytes(run_of_point, first, numbers, 0, 4 * (end - first))
+        move_bytes(runs.starts, first, starts, 0, 4 * count)
+        _record(keys, starts, first, count, runs.records)
 
 
-def find_runs(
-    points: Array, grid: Grid, splits: HostArray, run_of_point: Array
-) -> tuple[int, Array, Array, Array]:
-    """The number of blocks, the blocks, the runs, and each run's first row. Fills in ``run_of_point``."""
-    rows = len(points)
-    blocks = np.empty(rows // BLOCK_ROWS + len(splits), BLOCK)
-    count = _cut_into_blocks(splits, blocks)
-    runs, run_starts = np.empty(rows + count, RUN), np.empty(rows + count, np.int32)
-    _find_runs(
-        count, points, grid.frame, grid.layout, blocks, runs, run_starts, run_of_point, cost=BLOCK_ROWS
+def find_runs(points: Array, grid: Grid, splits: HostArray, run_of_point: Array) -> Runs:
+    """Also gives each point its run, counted within its block."""
+    rows, block_splits = len(points), np.empty(len(splits), np.int64)
+    row_splits = np.empty(rows // BLOCK_ROWS + len(splits), np.int64)
+    blocks = _cut_into_blocks(splits, block_splits, row_splits)
+    runs = Runs(
+        block_splits,
+        row_splits,
+        np.empty(blocks, np.int64),
+        np.empty((2, rows + PADDING), np.int64),
+        np.empty(rows + PADDING, np.int32),
     )
-    return count, blocks, runs, run_starts
+    _find_runs(
+        blocks, points, grid.frame, grid.layout, runs, run_of_point, cost=20 + 2 * rows / (blocks or 1)
+    )
+    return runs

@@ -1,182 +1,162 @@
-"""Group points into voxels: link each run of points to the last run in its cell, then number them.
-
-Linking and numbering are the only serial steps. They are separate loops so that neither has a branch on
-whether a voxel is new, which no CPU can predict, or a store whose address waits on a cache miss.
-"""
+"""Group points into voxels. A voxel's number is how many runs before its leader lead a cell too."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..._types import Array, Grid, HostArray, Numbering
 from ..ragged.rows import as_bytes, copy_cost, zeros
 from ..ragged.sorting import place_rows
 from ..runtime.compiler import helper, jit
-from ..runtime.lanes import low_bits
-from ..runtime.parallel import kernel, serial_kernel
-from ..runtime.pointers import copy_bytes, fetch_add, pointer_into, prefetch, unsigned
-from .keys import BLOCK_ROWS, NON_FINITE, OUT_OF_BOUNDS, find_runs
+from ..runtime.lanes import count_bits, gather, low_bits, mask_bits, store_chosen, without_lowest_bit
+from ..runtime.parallel import kernel
+from ..runtime.pointers import copy_bytes, fetch_add, move_bytes, pointer_into, row_of, unsigned
+from ..runtime.vectors import bit_counts, convert, lane_numbers, load, select, splat, store
+from ..sparse.site_table import cloud_from
+from .grouping import MARK_BITS, group_runs
+from .keys import BLOCK_ROWS, KEYS, LANES, LOW_HALF, NON_FINITE, STATES, Runs, find_runs
 
-FIBONACCI = 0x9E3779B97F4A7C15  # 2**64 / golden ratio: spreads lattice keys evenly
-# The least slots per run. A collision costs a mispredicted branch, so a small table is kept nearly empty.
-SLOTS_PER_RUN, SLOTS_PER_UNCACHED_RUN = 6, 2
-CACHED_RUNS = 200_000  # beyond this many, the table and the runs outgrow the cache, and are prefetched
-FREE = 2**32 - 1  # a slot that no run has held
-NO_VOXEL = -1 << 32  # a run's state is its voxel << 32 | the points in that voxel so far
-
-VOXEL = np.dtype([("first_run", np.uint32), ("points", np.int32)], align=True)
+FOUND, KEPT = range(2)  # the rows of the voxels' splits: before and after max_voxels
+OVER_MAX_VOXELS, OVER_MAX_POINTS = 2, 3  # among the dropped, after those with each negative key
 
 
-class Table(NamedTuple):
-    """An open-addressing hash table of each cell's latest run. One of an earlier cloud marks a free slot."""
+class Request(NamedTuple):
+    runs: Runs
+    marks: Array
+    voxel_splits: Array
+    layout: HostArray
+    max_points: int
 
-    slots: Array
-    multiplier: Any
-    shift: Any
 
-
-@jit
-def _plan_table(count: int, blocks: Array, key_bits: int) -> tuple[int, int]:
-    """The runs in all, and the bits of a slot's number."""
-    total = most = in_cloud = 0
-    for block in blocks[:count]:
-        in_block = block.end_run - block.first_run
-        in_cloud = in_block + (in_cloud if block.first_run != block.cloud_run else 0)
-        total, most = total + in_block, max(most, in_cloud)
-    bits = 1
-    while 1 << bits <= most * (SLOTS_PER_RUN if total < CACHED_RUNS else SLOTS_PER_UNCACHED_RUN):
-        bits += 1
-    # A slot for every cell, with no collisions, is worth a larger table if the points are as large.
-    if key_bits <= bits or (key_bits <= bits + 2 and 1 << key_bits <= 4 * blocks[count].first_row):
-        return total, key_bits
-    return total, bits
+class Results(NamedTuple):
+    coords: Array
+    point_to_voxel: Array
+    first_point: Array
+    counts: Array
+    ranks: Array
 
 
 @helper
-def _slot_of(table: Table, key: int) -> Any:
-    return unsigned(key) * table.multiplier >> table.shift
+def _leaders_before(marks: Array, run: int) -> int:
+    word = marks[unsigned(run >> MARK_BITS)]
+    return (word >> 32) + count_bits(word & low_bits(run & low_bits(MARK_BITS)))
+
+
+@jit
+def _count_voxels(marks: Array, splits: HostArray, max_voxels: int, voxel_splits: Array) -> int:
+    """Also puts the leaders before each word of marks in its upper half."""
+    total = 0
+    for word in range(len(marks)):
+        marks[word], total = marks[word] | total << 32, total + count_bits(marks[word])
+    total = voxel_splits[FOUND, 0] = voxel_splits[KEPT, 0] = 0
+    for cloud in range(len(splits) - 1):
+        found = voxel_splits[FOUND, cloud + 1] = _leaders_before(marks, splits[cloud + 1])
+        total += min(found - voxel_splits[FOUND, cloud], max_voxels)
+        voxel_splits[KEPT, cloud + 1] = total
+    return total
+
+
+class Block(NamedTuple):
+    """Pointers to what is worked out for a block: for each run, and then for each that begins a voxel."""
+
+    voxels: Any
+    offsets: Any  # from a row within the block to its rank
+    new_keys: Any
+    new_starts: Any
+    new_sizes: Any
 
 
 @helper
-def _prefetch_cells(table: Table, runs: Array, block: Any) -> None:
-    for run in range(block.first_run, block.end_run):
-        prefetch(table.slots, _slot_of(table, runs[unsigned(run)].key))
-    for run in range(block.first_run, block.end_run):
-        prefetch(runs, table.slots[_slot_of(table, max(runs[unsigned(run)].key, 0))])
-
-
-# These two are functions of their own: inlined together, they run a fifth slower.
-@jit
-def _link(table: Table, runs: Array, block: Any, links: Array) -> None:
-    """Link each run to the last one before it in its cell, or else to itself."""
-    first_run, cloud_run = block.first_run, block.cloud_run
-    for run in range(first_run, block.end_run):
-        key = runs[unsigned(run)].key
-        if key < 0:
-            continue
-        slot = _slot_of(table, key)
-        while True:
-            # A free slot's distance from the cloud's first run wraps around, and so loses to the run's own.
-            distance = min(np.uint32(table.slots[slot] - cloud_run), np.uint32(run - cloud_run))
-            link = unsigned(cloud_run) + distance
-            if runs[link].key == key:
-                break
-            slot = (slot + unsigned(1)) & unsigned(len(table.slots) - 1)
-        table.slots[slot] = run
-        links[unsigned(run - first_run)] = link
-
-
-@jit
-def _number(
-    runs: Array, run_starts: Array, block: Any, links: Array, end_voxel: int, voxels: Array, dropped: Array
-) -> int:
-    """Extend the state of the run that each run links to. Returns the next voxel's number."""
-    first_run, next_voxel = block.first_run, block.first_voxel
-    for run in range(first_run, block.end_run):
-        this, length = runs[unsigned(run)], run_starts[unsigned(run + 1)] - run_starts[unsigned(run)]
-        if this.key < 0:
-            this.state = NO_VOXEL
-            dropped[0] += length * (this.key == NON_FINITE)
-            dropped[1] += length * (this.key == OUT_OF_BOUNDS)
-            continue
-        # Each run first writes what would make it a new voxel, which only a link to itself then reads.
-        this.state, voxels[unsigned(next_voxel)].first_run = next_voxel << 32, run
-        link = links[unsigned(run - first_run)]
-        state = runs[unsigned(link)].state + length
-        if unsigned(state >> 32) >= unsigned(end_voxel):
-            this.state = NO_VOXEL
-            dropped[2] += length
-            continue
-        this.state, voxels[unsigned(state >> 32)].points = state, np.int32(state)
-        next_voxel += link == run
-    return next_voxel
-
-
-@serial_kernel
-def _group_runs(
-    start: int,
-    stop: int,
-    blocks: Array,
-    runs: Array,
-    run_starts: Array,
-    slots: Array,
-    bits: int,
-    key_bits: int,
-    max_voxels: int,
-    voxels: Array,
-    voxel_splits: Array,
+def _number_runs(
+    runs: Runs,
+    first: int,
+    count: int,
+    marks: Array,
+    skipped: int,
+    end_voxel: int,
+    block: Block,
     dropped: Array,
+) -> int:
+    """A voxel's number is less by those ``skipped`` in earlier clouds. Returns how many begin here."""
+    keys, states, new = row_of(runs.records, KEYS), row_of(runs.records, STATES), 0
+    for at in range(0, count, LANES):
+        lanes, key, state = (
+            lane_numbers(LANES) + at,
+            load(keys, first + at, LANES),
+            load(states, first + at, LANES),
+        )
+        used, starts = lanes < count, load(runs.starts, first + at, LANES)
+        leaders, sizes = select(used, convert(state >> 32, np.int32), 0), convert(state, np.int32)
+        words = gather(marks, leaders >> MARK_BITS)
+        below = (splat(np.int32(1), LANES) << (leaders & low_bits(MARK_BITS))) - 1
+        voxels = convert(words >> 32, np.int32) + bit_counts(convert(words, np.int32) & below) - skipped
+        is_kept, leads = (key >= 0) & (voxels < end_voxel), used & (leaders == lanes + first)
+        store(block.voxels, at, select(is_kept, voxels, -1))
+        store(block.offsets, at, select(leaders != lanes + first, sizes, 0) - starts)
+        chosen = mask_bits(leads & is_kept)
+        store_chosen(block.new_keys, new, key, chosen)
+        store_chosen(block.new_starts, new, starts + first, chosen)
+        store_chosen(block.new_sizes, new, sizes, chosen)
+        new, lost = new + count_bits(chosen), mask_bits(leads) ^ chosen
+        while lost:
+            run, lost = first + at + trailing_zeros(lost), without_lowest_bit(lost)
+            dropped[keys[run] - NON_FINITE if keys[run] < 0 else OVER_MAX_VOXELS] += states[run] & LOW_HALF
+    return new
+
+
+@helper
+def _describe_voxels(
+    block: Block, first: int, count: int, layout: HostArray, max_points: int, out: Results
+) -> int:
+    """Returns the points that are over ``max_points``."""
+    cells, counts, over = pointer_into(out.coords, 3 * first), pointer_into(out.counts, first), 0
+    origin_x, origin_y, origin_z = layout[0, 0], layout[0, 1], layout[0, 2]
+    width_x, width_y = layout[2, 0], layout[2, 1]
+    for index in range(count):
+        key = block.new_keys[index]
+        cells[3 * index] = origin_x + (key & low_bits(width_x))
+        cells[3 * index + 1] = origin_y + (key >> width_x & low_bits(width_y))
+        cells[3 * index + 2] = origin_z + (key >> (width_x + width_y))
+    for index in range(count):
+        counts[index] = min(block.new_sizes[index], np.int32(max_points))
+        over += block.new_sizes[index] - counts[index]
+    move_bytes(out.first_point, first, block.new_starts, 0, 4 * count)
+    return over
+
+
+@helper
+def _describe_blocks(
+    start: int, stop: int, request: Request, keys: Array, scratch: Array, dropped: Array, out: Results
 ) -> None:
-    table = Table(slots, unsigned(FIBONACCI), unsigned(64 - bits))
-    if bits == key_bits:
-        table = Table(slots, unsigned(1), unsigned(0))
-    if start == 0:
-        slots[:] = FREE
-    links = np.empty(BLOCK_ROWS, np.int64)
+    (runs, marks, voxel_splits, layout, max_points), cloud = request, 0
+    block = Block(
+        row_of(scratch, 0), row_of(scratch, 1), pointer_into(keys, 0), row_of(scratch, 2), row_of(scratch, 3)
+    )
     for number in range(start, stop):
-        block, following = blocks[number], blocks[number + 1]
-        if len(voxels) > CACHED_RUNS:
-            _prefetch_cells(table, runs, block)
-        _link(table, runs, block, links)
-        end_voxel = voxel_splits[block.cloud] + max_voxels
-        following.first_voxel = _number(runs, run_starts, block, links, end_voxel, voxels, dropped)
-        for cloud in range(block.cloud, following.cloud):
-            voxel_splits[cloud + 1] = following.first_voxel
+        cloud, first = cloud_from(runs.block_splits, cloud, number), runs.row_splits[number]
+        skipped, end_voxel = (
+            voxel_splits[FOUND, cloud] - voxel_splits[KEPT, cloud],
+            voxel_splits[KEPT, cloud + 1],
+        )
+        new = _number_runs(runs, first, runs.ends[number] - first, marks, skipped, end_voxel, block, dropped)
+        if new:
+            first_voxel = _leaders_before(marks, first) - skipped
+            dropped[OVER_MAX_POINTS] += _describe_voxels(block, first_voxel, new, layout, max_points, out)
+        point_to_voxel, ranks = pointer_into(out.point_to_voxel, first), pointer_into(out.ranks, first)
+        for row in range(runs.row_splits[number + 1] - first):
+            run = point_to_voxel[row]
+            point_to_voxel[row], ranks[row] = block.voxels[run], block.offsets[run] + row
 
 
 @kernel
-def _describe(
-    start: int,
-    stop: int,
-    blocks: Array,
-    runs: Array,
-    run_starts: Array,
-    voxels: Array,
-    layout: HostArray,
-    max_points: int,
-    dropped: Array,
-    results: tuple[Array, ...],
-) -> None:
-    """Spread each run's state over its points, and describe the voxels that each block began."""
-    coords, point_to_voxel, first_point, counts, ranks = results
-    for row in range(unsigned(blocks[start].first_row), unsigned(blocks[stop].first_row)):
-        run = np.uint32(point_to_voxel[row])
-        state = runs[run].state
-        point_to_voxel[row] = state >> 32
-        ranks[row] = np.int32(state) - (run_starts[run + unsigned(1)] - np.int64(row))
-
-    origin_x, origin_y, origin_z = layout[0]
-    width_x, width_y, _ = layout[2]
-    over_max_points = 0
-    for voxel in range(unsigned(blocks[start].first_voxel), unsigned(blocks[stop].first_voxel)):
-        run, size = voxels[voxel].first_run, voxels[voxel].points
-        key = runs[run].key
-        coords[voxel, 0] = origin_x + (key & low_bits(width_x))
-        coords[voxel, 1] = origin_y + (key >> width_x & low_bits(width_y))
-        coords[voxel, 2] = origin_z + (key >> (width_x + width_y))
-        first_point[voxel], counts[voxel] = run_starts[run], min(size, max_points)
-        over_max_points += size - min(size, max_points)
-    fetch_add(pointer_into(dropped, 3), over_max_points)
+def _describe(start: int, stop: int, request: Request, dropped: Array, out: Results) -> None:
+    """Give each point its voxel and rank, and describe the voxels that each block began."""
+    keys, scratch = np.empty(BLOCK_ROWS, np.int64), np.empty((4, BLOCK_ROWS), np.int32)
+    own = np.zeros(len(dropped), np.int64)
+    _describe_blocks(start, stop, request, keys, scratch, own, out)
+    for cause in range(len(dropped)):
+        fetch_add(pointer_into(dropped, cause), own[cause])
 
 
 def number_voxels(
@@ -184,21 +164,16 @@ def number_voxels(
 ) -> Numbering:
     rows = len(points)
     point_to_voxel = np.empty(rows, np.int32)  # holds each point's run until _describe
-    count, blocks, runs, run_starts = find_runs(points, grid, splits, point_to_voxel)
-
-    total_runs, bits = _plan_table(count, blocks, grid.key_bits)
-    slots, voxels = np.empty(1 << bits, np.uint32), np.empty(total_runs + 1, VOXEL)
-    voxel_splits, dropped = np.zeros(len(splits), np.int64), np.zeros(4, np.int64)
-    table = slots, bits, grid.key_bits, max_voxels
-    _group_runs(count, blocks, runs, run_starts, *table, voxels, voxel_splits, dropped, cost=10 * BLOCK_ROWS)
-
-    total = voxel_splits.item(-1)
-    first_point, counts = np.empty(total, np.int32), np.empty(total, np.int32)
-    results = np.empty((total, 3), np.int32), point_to_voxel, first_point, counts, np.empty(rows, np.int32)
-    _describe(
-        count, blocks, runs, run_starts, voxels, grid.layout, max_points, dropped, results, cost=BLOCK_ROWS
+    runs = find_runs(points, grid, splits, point_to_voxel)
+    marks, voxel_splits = group_runs(runs, grid.key_bits), np.empty((2, len(splits)), np.int64)
+    total = _count_voxels(marks, splits, max_voxels, voxel_splits)
+    first_point, counts, dropped = np.empty(total, np.int32), np.empty(total, np.int32), np.zeros(4, np.int64)
+    out = Results(
+        np.empty((total, 3), np.int32), point_to_voxel, first_point, counts, np.empty(rows, np.int32)
     )
-    return Numbering(*results, voxel_splits, dropped.tolist())
+    blocks, request = len(runs.ends), Request(runs, marks, voxel_splits, grid.layout, max_points)
+    _describe(blocks, request, dropped, out, cost=20 + 2 * rows / (blocks or 1))
+    return Numbering(*out, voxel_splits[KEPT], dropped.tolist())
 
 
 @kernel
