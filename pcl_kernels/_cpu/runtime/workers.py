@@ -1,7 +1,7 @@
 """Worker threads that a job never waits for, unless one is in the middle of its chunks.
 
 The caller posts the job, wakes the workers and starts on it. One that comes too late finds the job closed,
-and its share done. They sleep between jobs, so they take no core from other work, and the system runs them
+and its share done. They sleep between calls, so they take no core from other work, and the system runs them
 promptly when they wake.
 
 They are bare threads, started and parked with the portable functions of Python's C API, and never take the
@@ -36,6 +36,7 @@ from .pointers import exchange, fetch_add, peek, pointer_into, replace_if, words
 CALLER = 0  # the thread that posted the job
 FAN_OUT = 4  # workers that each thread wakes, so that waking many takes few steps
 CALLER_SPINS = 300_000  # about 0.1 ms. If a last chunk takes longer, its worker may need the caller's core
+WORKER_SPINS = 150_000  # about as long as Python takes between the kernels of one call
 IDLE, SIGNALLED, ASLEEP = range(3)
 
 _acquire = types.ExternalFunction("PyThread_acquire_lock", types.int32(types.int64, types.int32))
@@ -82,7 +83,7 @@ def _work(seat_address: int) -> int:
     seat = words_at(seat_address, LINE)
     board = seat[BOARD]
     while seat[LOCK]:  # for ever
-        _await_signal(seat, 0)
+        _await_signal(seat, WORKER_SPINS)
         if _join(pointer_into(job_on(board), WORKING)) and _take_part(board, seat[THREAD]):
             _signal(seat_of(board, CALLER))
     return 0

@@ -18,7 +18,8 @@ from ..runtime.vectors import convert, lane_numbers, load
 from .keys import BLOCK_ROWS, KEYS, LOW_HALF, NON_FINITE, PADDING, STATES, Runs
 
 FIBONACCI = 0x9E3779B97F4A7C15  # 2**64 / golden ratio: spreads lattice keys evenly
-SLOTS_PER_RUN = 4  # at least. A collision costs a mispredicted branch, so the table is kept nearly empty
+# A collision costs a mispredicted branch, so a table is kept nearly empty while that keeps it in the cache.
+SLOTS_PER_RUN, CACHED_SLOTS = 6, 2**15
 FREE = 2**32 - 1  # a slot that no run has held
 CACHED_RUNS = 2**17  # beyond this many, dealing pays even on one thread
 MIN_SHARED_RUNS = 2**15  # and beyond this many on several
@@ -105,10 +106,10 @@ def _group(
     start: int, stop: int, groups: Groups, records: Array, key_bits: int, share_bits: int, marks: Array
 ) -> None:
     most, bits = _most_runs(groups, start, stop), 2
-    while 1 << bits <= most * SLOTS_PER_RUN and bits < min(key_bits + 1, 32):
+    while 1 << bits <= min(most * SLOTS_PER_RUN, max(2 * most, CACHED_SLOTS)) and bits < min(key_bits + 1, 32):
         bits += 1
     multiplier, shift = unsigned(FIBONACCI) << unsigned(share_bits), unsigned(64 - bits)
-    if key_bits <= bits + 1 - min(share_bits, 1):  # a slot for every cell, with no collisions
+    if key_bits <= bits:  # a slot for every cell, with no collisions
         bits, multiplier, shift = key_bits, unsigned(1), unsigned(0)
     table = Table(np.empty((1 << bits) - NON_FINITE, np.uint32), multiplier, shift, unsigned((1 << bits) - 1))
     for slot in range(len(table.slots)):

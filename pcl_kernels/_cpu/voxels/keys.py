@@ -14,7 +14,6 @@ from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
 from ..runtime.parallel import kernel
 from ..runtime.pointers import move_bytes, pointer_into, row_of
 from ..runtime.vectors import (
-    bit_counts,
     convert,
     floor,
     lane_numbers,
@@ -34,6 +33,9 @@ NO_KEY = -1
 KEYS, STATES = range(2)
 PADDING = 32  # runs that a vector may read past the last
 LOW_HALF = 2**32 - 1
+# For each mask of lanes, how many are set up to each lane.
+_CHANGES_SO_FAR = (np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1).cumsum(axis=1, dtype=np.int32)
+_NARROW, _WIDE = np.dtype(np.int32), np.dtype(np.int64)
 
 
 class Runs(NamedTuple):
@@ -91,67 +93,63 @@ def _key_field(coordinate: Any, axis: Axis, like: Any) -> tuple[Any, Any]:
 
 
 @helper
-def _find_keys(points: Array, first_row: int, end_row: int, axes: Any, like: Any, keys: Array) -> None:
-    """Write keys from position 1 on, working in the integers of the vector ``like``."""
+def _find_keys(points: Array, first_row: int, end_row: int, axes: Any, keys: Array) -> None:
+    """Write keys from position 1 on."""
+    like = splat(keys.dtype.type(0), LANES)
     for row in range(first_row, end_row, LANES):
         x, y, z = load_xyz(points, row)
         field_x, inside_x = _key_field(x, axes[0], like)
         field_y, inside_y = _key_field(y, axes[1], like)
         field_z, inside_z = _key_field(z, axes[2], like)
         key = select(inside_x & inside_y & inside_z, field_x | field_y | field_z, OUT_OF_BOUNDS)
-        key = select(x * 0 * y * z == 0, key, NON_FINITE)
-        store(keys, 1 + row - first_row, convert(key, np.int64))
+        store(keys, 1 + row - first_row, select(x * 0 * y * z == 0, key, NON_FINITE))
 
 
 @helper
-def _mark_runs(keys: Array, count: int, starts: Array, numbers: Array) -> int:
-    """List where the keys after the first change, and give each its run's number. Returns the runs."""
-    up_to_own_lane = (splat(np.int32(2), LANES) << lane_numbers(LANES)) - 1
+def _mark_runs(keys: Array, count: int, starts: Array, numbers: Array, run_keys: Array) -> int:
+    """List where the keys after the first change, and to what, and give each its run. Returns the runs."""
     found = 0
-    for first in range(0, count, 32):
-        changes = mask_bits(load(keys, first + 1, 32) != load(keys, first, 32)) & low_bits(
-            min(count - first, 32)
-        )
-        store_chosen(starts, found, lane_numbers(32) + first, changes)
-        for lane in range(0, 32, LANES):
-            earlier = found + count_bits(changes & low_bits(lane))
-            store(numbers, first + lane, bit_counts(up_to_own_lane & changes >> lane) + (earlier - 1))
+    for first in range(0, count, LANES):
+        own = load(keys, first + 1, LANES)
+        changes = mask_bits(own != load(keys, first, LANES)) & low_bits(min(count - first, LANES))
+        store_chosen(starts, found, lane_numbers(LANES) + first, changes)
+        store_chosen(run_keys, found, own, changes)
+        store(numbers, first, load(_CHANGES_SO_FAR, changes * LANES, LANES) + (found - 1))
         found += count_bits(changes)
     return found
 
 
 @helper
-def _record(keys: Array, starts: Array, first: int, count: int, records: Array) -> None:
-    run_keys, states = (
-        pointer_into(row_of(records, KEYS), first),
-        pointer_into(row_of(records, STATES), first),
-    )
-    start, key = pointer_into(starts, 0), pointer_into(keys, 1)
+def _record(run_keys: Array, starts: Array, first: int, count: int, records: Array) -> None:
+    keys, states = pointer_into(row_of(records, KEYS), first), pointer_into(row_of(records, STATES), first)
+    start, key = pointer_into(starts, 0), pointer_into(run_keys, 0)
     for run in range(count):
-        run_keys[run] = key[start[run]]
-    for run in range(count):
-        states[run] = first + run << 32 | start[run + 1] - start[run]
+        keys[run], states[run] = key[run], first + run << 32 | start[run + 1] - start[run]
 
 
 @kernel
 def _find_runs(
-    start: int, stop: int, points: Array, frame: HostArray, layout: HostArray, runs: Runs, run_of_point: Array
+    start: int,
+    stop: int,
+    points: Array,
+    frame: HostArray,
+    layout: HostArray,
+    key_type: Any,
+    runs: Runs,
+    run_of_point: Array,
 ) -> None:
-    keys: Array = np.empty(1 + BLOCK_ROWS, np.int64)
+    keys, run_keys = np.empty(1 + BLOCK_ROWS, key_type), np.empty(BLOCK_ROWS, key_type)
     keys[0] = NO_KEY
     starts, numbers = np.empty(BLOCK_ROWS + 1, np.int32), np.empty(BLOCK_ROWS, np.int32)
     axes = _axis_of(frame, layout, 0), _axis_of(frame, layout, 1), _axis_of(frame, layout, 2)
     for block in range(start, stop):
         first, end = runs.row_splits[block], runs.row_splits[block + 1]
-        if layout[1, 2] + layout[2, 2] < 32:
-            _find_keys(points, first, end, axes, splat(np.int32(0), LANES), keys)
-        else:
-            _find_keys(points, first, end, axes, splat(np.int64(0), LANES), keys)
-        count = _mark_runs(keys, end - first, starts, numbers)
+        _find_keys(points, first, end, axes, keys)
+        count = _mark_runs(keys, end - first, starts, numbers, run_keys)
         starts[count], runs.ends[block] = end - first, first + count
         move_bytes(run_of_point, first, numbers, 0, 4 * (end - first))
         move_bytes(runs.starts, first, starts, 0, 4 * count)
-        _record(keys, starts, first, count, runs.records)
+        _record(run_keys, starts, first, count, runs.records)
 
 
 def find_runs(points: Array, grid: Grid, splits: HostArray, run_of_point: Array) -> Runs:
@@ -166,7 +164,15 @@ def find_runs(points: Array, grid: Grid, splits: HostArray, run_of_point: Array)
         np.empty((2, rows + PADDING), np.int64),
         np.empty(rows + PADDING, np.int32),
     )
+    key_type = _NARROW if grid.key_bits < 32 else _WIDE
     _find_runs(
-        blocks, points, grid.frame, grid.layout, runs, run_of_point, cost=20 + 2 * rows / (blocks or 1)
+        blocks,
+        points,
+        grid.frame,
+        grid.layout,
+        key_type,
+        runs,
+        run_of_point,
+        cost=20 + 2 * rows / (blocks or 1),
     )
     return runs
