@@ -64,6 +64,8 @@ def numbers(name: str, value: Any, lengths: Collection[int], expected: str) -> t
 
 def distance(name: str, value: Any) -> float:
     """A number from 0 to infinity."""
+    if type(value) is float and value >= 0:
+        return value
     items = plain_numbers(name, value)
     if len(items) != 1 or not items[0] >= 0:
         raise ValueError(f"{name} must be one number, 0 or more, not {value!r}")
@@ -82,6 +84,8 @@ def norm(name: str, value: Any) -> int:
 
 def per_axis(name: str, value: Any, dimensions: int, lowest: int, highest: int = MAX_ROWS) -> tuple[int, ...]:
     """An integer for each axis, from one for all or one for each."""
+    if type(value) is int and lowest <= value <= highest:
+        return (value,) * dimensions
     items = numbers(name, value, (1, dimensions), f"an integer or {dimensions} of them")
     if not all(type(item) is int and lowest <= item <= highest for item in items):
         raise ValueError(f"{name} must hold integers from {lowest} to {highest}, not {value!r}")

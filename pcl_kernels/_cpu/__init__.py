@@ -23,11 +23,11 @@ from .runtime.free_memory import free_memory
 from .runtime.streams import mark_ready, wait_until_ready
 from .search.brute import knn_by_brute_force, prefers_brute_force
 from .search.edges import edge_lengths, edge_slopes, invert_neighbors
-from .search.growth import arrange_queries, build_tree
+from .search.growth import build_tree
 from .search.knn import knn, sorted_radius_search
+from .search.queries import arrange_queries, split_queries
 from .search.radius import radius_count, radius_search
 from .search.sampling import farthest_point_sample, prepare_sampling
-from .search.tree import split_queries
 from .sparse.convolution import (
     multiplied_dtype,
     multiplies,

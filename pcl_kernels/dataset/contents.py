@@ -1,34 +1,29 @@
 """The arrays that a dataset stores for a scan, computed on the device that holds its rows."""
 
-from dataclasses import astuple
-
 import numpy as np
 
-from .._types import Array
-from ..ops.ragged.rows import gather
+from .. import _checks as checks
+from .._dispatch import backend_for
+from .._types import MAX_ROWS, Array
+from ..ops.ragged._reduce import take_rows
 from ..ops.voxels.maps import voxel_reduce
-from ..ops.voxels.voxelize import voxel_map
+from ..ops.voxels.voxelize import as_map, number_voxels
 from .settings import Settings
 
 
 def scan_arrays(rows: Array, labels: Array | None, settings: Settings) -> dict[str, Array]:
-    grid = settings["voxel_size"], settings["bounds"]
-    cells = voxel_map(rows, *grid, max_voxels=settings["max_voxels"], outside=settings.get("outside", "drop"))
-    arrays, dropped = (
-        {"coords": cells.coords, "counts": cells.counts},
-        np.array(astuple(cells.dropped)[:4], np.int64),
-    )
-    if reduce := settings.get("reduce"):
-        arrays["features"] = voxel_reduce(rows, cells, reduce)
-    else:
-        members = cells.members(settings["max_points"]).rows
-        arrays |= {
-            "counts": cells.counts.clip(None, settings["max_points"] or len(rows)),
-            "points": gather(rows, members),
-        }
-        dropped[3] = len(rows) - dropped.sum() - len(members)
+    reduce, grid = settings.get("reduce"), (settings["voxel_size"], settings["bounds"])
+    caps = (not reduce and settings["max_points"]) or MAX_ROWS, settings["max_voxels"] or MAX_ROWS
+    with backend_for(rows=rows) as backend:
+        points = checks.points(backend, "points", rows)
+        found = number_voxels(backend, points, *grid, None, *caps, settings.get("outside", "drop"))
+        cells, arrays = as_map(backend, found), {"coords": found.coords, "counts": found.counts}
+        if reduce:
+            arrays["features"] = voxel_reduce(rows, cells, reduce)
+        else:
+            arrays["points"] = take_rows(backend, points, backend.kernels.list_members(found)[0])
     if labels is not None:
         arrays["labels"] = voxel_reduce(labels, cells, "mode", ignore=settings.get("ignore_label"))
     if settings.get("point_to_voxel"):
         arrays["point_to_voxel"] = cells.point_to_voxel
-    return arrays | {"dropped": dropped}
+    return arrays | {"dropped": np.array(found.dropped, np.int64)}

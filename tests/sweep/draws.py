@@ -84,7 +84,7 @@ class Draw:
                 patch.setattr(parallel, "MIN_CHUNK_WORK", 1)
                 patch.setattr(parallel, "SLICE_WORK", self.pick(30 * self.size + 1000, parallel.SLICE_WORK))
                 patch.setattr(team(), "busy_until", self.pick(team().busy_until, np.inf))
-                patch.setattr("pcl_kernels._cpu.search.tree.PART_PAIRS", 4096)
+                patch.setattr("pcl_kernels._cpu.search.queries.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.PART_PAIRS", 4096)
                 patch.setattr("pcl_kernels.ops.search._neighborhoods.MANY_NEIGHBORS", 40)
             if self.chance(0.5):

@@ -107,8 +107,8 @@ def _define_atomic(operation: str) -> Any:
     return intrinsic(define)
 
 
-# Atomically add to the integer at a pointer, or replace it. They return what it held before.
-fetch_add, exchange = map(_define_atomic, ("add", "xchg"))
+# Atomically change or replace the integer at a pointer. They return what it held before.
+fetch_add, fetch_or, fetch_max, exchange = map(_define_atomic, ("add", "or", "max", "xchg"))
 
 
 @intrinsic

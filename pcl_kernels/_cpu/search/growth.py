@@ -247,7 +247,3 @@ def build_tree(points: Array, splits: HostArray) -> Tree:
         stems = len(stage.node_splits) - 1
         _bound(stems, stage.node_splits, arrays, cost=12 * dimensions * len(stage.entries) / max(stems, 1))
     return Tree(arrays, stages[0].node_splits[:-1], leaves, depth, curve.splits, curve.missing)
-
-
-def arrange_queries(points: Array, splits: HostArray) -> Tree:
-    return build_tree(points, splits)

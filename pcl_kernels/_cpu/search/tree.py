@@ -5,20 +5,15 @@ An entry is one of a node's eight slots, and stands for a run of the sorted poin
 pushed on a stack they come off in curve order. An unused slot is an empty leaf, in a box turned inside out.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..._types import LEAF_SIZE, Array, HostArray
 from ..runtime.compiler import helper
-from ..runtime.parallel import thread_count
 from ..runtime.pointers import pointer_into, widened
 from ..runtime.vectors import splat
 from .distances import Boxes
 
 FANOUT = 8
-PART_PAIRS = 2**19  # for each thread, at most
 START, SIZE, CHILD, LOWEST_ROW = range(4)  # an entry's fields
 FIELDS = 4
 
@@ -114,15 +109,3 @@ def points_from(tree: View, position: int) -> Boxes:
 def worst_cost(tree: Tree) -> float:
     """The rough nanoseconds that a leaf of queries takes if the tree rules nothing out."""
     return float(LEAF_SIZE * tree.arrays.coordinates.size / 4)
-
-
-def split_queries(tree: Tree, k: int) -> Iterator[tuple[Tree, Array]]:
-    rows, entries = tree.arrays.rows, tree.arrays.entries
-    numbers, step = np.empty_like(rows), max(PART_PAIRS * thread_count() // (k * LEAF_SIZE), 1)
-    renumbered = tree._replace(arrays=tree.arrays._replace(rows=numbers), missing=tree.missing[:0])
-    for first in range(0, len(tree.leaves), step):
-        leaves = tree.leaves[first : first + step]
-        first_entry, last_entry = entries[leaves[0, 0]], entries[leaves[-1, 0]]
-        start, end = first_entry[START], last_entry[START] + last_entry[SIZE]
-        numbers[start:end] = np.arange(end - start)
-        yield renumbered._replace(leaves=leaves), rows[start:end]

@@ -10,15 +10,37 @@ import numpy as np
 from ..._types import Array, HostArray
 from ..runtime.compiler import helper
 from ..runtime.lanes import count_bits, gather, low_bits, mask_bits, store_chosen
-from ..runtime.parallel import kernel, serial_kernel
-from ..runtime.pointers import part_of, pointer_into, prefetch, row_of, unsigned, widened
+from ..runtime.parallel import kernel
+from ..runtime.pointers import (
+    fetch_max,
+    fetch_or,
+    part_of,
+    pointer_into,
+    prefetch,
+    replace_if,
+    row_of,
+    unsigned,
+    widened,
+)
 from ..runtime.vectors import convert, lane_numbers, load, store
-from .site_table import AXES, EMPTY, as_sites, cloud_from, empty_table, first_slot, hash_of, probe, site_at
+from .site_table import (
+    AXES,
+    EMPTY,
+    FILTER_SHIFT,
+    as_sites,
+    cloud_from,
+    empty_table,
+    first_slot,
+    hash_of,
+    probe,
+    site_at,
+)
 from .tiles import list_pairs
 
 BLOCK = 512  # rows whose hashes are kept while the offsets go by
 LANES = 8
 SLOTS_PER_SITE = 4
+CACHED_COORDS = 2**17  # more are prefetched
 FILTER_BITS_PER_SITE = 16  # at least
 
 
@@ -28,36 +50,47 @@ class Sites(NamedTuple):
     coords: Array
     splits: HostArray
     slots: Array
-    present: Array  # int32: a bit for each value of a hash's leading bits
-    shift: int  # which drops the other bits
+    present: Array  # int32: a bit for each value of some of a hash's bits
     repeated: int  # a row that has the site of an earlier one, or -1
 
 
-@serial_kernel
+@helper
+def _filter_bits(sites: Sites, codes: Any) -> Any:
+    return codes >> FILTER_SHIFT & 32 * len(sites.present) - 1
+
+
+@helper
+def _insert_site(sites: Sites, row: int, code: int, cloud: int, repeated: Array) -> None:
+    """Of two rows with one site, whichever is in first stays, and the later is ``repeated``."""
+    slots, bounds, bit = sites.slots, pointer_into(sites.splits, cloud), _filter_bits(sites, code)
+    fetch_or(pointer_into(sites.present, bit >> 5), 1 << (bit & 31))
+    slot = first_slot(slots, code)
+    while not replace_if(pointer_into(slots, slot), EMPTY, row):
+        slot, other = probe(slots, slot, sites.coords, site_at(sites.coords, row), bounds[0], bounds[1])
+        if other != EMPTY:
+            fetch_max(pointer_into(repeated, 0), max(row, other))
+            return
+
+
+@kernel
 def _insert(start: int, stop: int, sites: Sites, repeated: Array) -> None:
-    coords, splits, slots, present, shift, _ = sites
     codes, clouds, cloud = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64), 0
     for first in range(start, stop, BLOCK):
         for index in range(min(BLOCK, stop - first)):
-            cloud = clouds[index] = cloud_from(splits, cloud, first + index)
-            code = codes[index] = hash_of(site_at(coords, first + index), cloud)
-            bit = widened(unsigned(code) >> unsigned(shift))
-            present[unsigned(bit >> 5)] |= 1 << (bit & 31)
-            prefetch(slots, first_slot(slots, code))
+            cloud = clouds[index] = cloud_from(sites.splits, cloud, first + index)
+            code = codes[index] = hash_of(site_at(sites.coords, first + index), cloud)
+            prefetch(sites.present, _filter_bits(sites, code) >> 5)
+            prefetch(sites.slots, first_slot(sites.slots, code))
         for index in range(min(BLOCK, stop - first)):
-            row, slot = first + index, first_slot(slots, codes[index])
-            slot = probe(slots, slot, coords, site_at(coords, row), splits[unsigned(clouds[index])], row)
-            if slots[unsigned(slot)] != EMPTY:
-                repeated[0] = row
-            slots[unsigned(slot)] = row
+            _insert_site(sites, first + index, codes[index], clouds[index], repeated)
 
 
 def index_sites(coords: Array, splits: HostArray) -> Sites:
-    bits = min(max((len(coords) * FILTER_BITS_PER_SITE).bit_length(), 5), 31)
+    bits = min(max((len(coords) * FILTER_BITS_PER_SITE).bit_length(), 5), 64 - FILTER_SHIFT)
     tables = empty_table(len(coords) * SLOTS_PER_SITE), np.zeros(1 << bits - 5, np.int32)
-    sites, repeated = Sites(coords, splits, *tables, 64 - bits, -1), np.array([-1])
+    sites, repeated = Sites(coords, splits, *tables, -1), np.array([-1])
     _insert(len(coords), sites, repeated, cost=20)
-    return sites._replace(repeated=repeated.item())
+    return sites if repeated.item() < 0 else sites._replace(repeated=repeated.item())
 
 
 class Request(NamedTuple):
@@ -82,7 +115,7 @@ class Centres(NamedTuple):
 def _find_candidates(sites: Sites, centres: Centres, count: int, step: int) -> int:
     found = 0
     for first in range(0, count, LANES):
-        bits = convert((load(centres.codes, first, LANES) + step) >> sites.shift, np.int32)
+        bits = convert(_filter_bits(sites, load(centres.codes, first, LANES) + step), np.int32)
         words, places = gather(sites.present, bits >> 5), bits & 31
         chosen = mask_bits((words >> places) & 1 != 0)
         chosen &= low_bits(min(count - first, LANES))
@@ -102,12 +135,15 @@ def _look_up_offset(sites: Sites, centres: Centres, count: int, offset: Any, row
             sites.slots, centres.codes[centres.candidates[candidate]] + step
         )
         prefetch(sites.slots, slot)
+    for candidate in range(found if sites.coords.size > CACHED_COORDS else 0):
+        prefetch(sites.coords, sites.slots[unsigned(centres.slots[candidate])] * sites.coords.shape[1])
     for candidate in range(found):
         index = widened(centres.candidates[candidate])
         site = load(centres.origins, index * AXES, AXES) + offset
         bounds = pointer_into(sites.splits, centres.clouds[index])
-        slot = probe(sites.slots, centres.slots[candidate], sites.coords, site, bounds[0], bounds[1])
-        rows[index] = sites.slots[unsigned(slot)]
+        rows[index] = probe(sites.slots, centres.slots[candidate], sites.coords, site, bounds[0], bounds[1])[
+            1
+        ]
 
 
 @helper

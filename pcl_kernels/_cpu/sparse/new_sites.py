@@ -88,7 +88,7 @@ def _number(start: int, stop: int, sources: Sources, rule: Rule, slots: Array, o
             if cloud != last_cloud:
                 firsts[cloud], last_cloud = count, cloud
             site = load(bases, row * AXES, AXES) + load(shifts, shift * AXES, AXES)
-            own = pointer_into(slots, probe(slots, slot, sites, site, firsts[unsigned(cloud)], count))
+            own = pointer_into(slots, probe(slots, slot, sites, site, firsts[unsigned(cloud)], count)[0])
             if own[0] == EMPTY:
                 store(
                     sites, count * sites.shape[1], convert(site, np.int32)
@@ -101,7 +101,7 @@ def _number(start: int, stop: int, sources: Sources, rule: Rule, slots: Array, o
 def create_sites(coords: Array, splits: HostArray, spread: Spread) -> tuple[Array, HostArray, Array]:
     bases, ranges = np.zeros((len(coords), AXES), np.int64), np.empty((len(coords), 2), np.int32)
     _classify(len(coords), coords, spread, bases, ranges, cost=10 + len(spread.classes) / 4)
-    most = int(ranges[:, 1].sum() - ranges[:, 0].sum())
+    most = int((ranges[:, 1] - ranges[:, 0]).sum())
 
     sites = np.empty((most + AXES, coords.shape[1]), np.int32)
     table = np.full((len(spread.shifts), len(coords)), EMPTY, np.int32)

@@ -20,6 +20,9 @@ EMPTY = -1
 MULTIPLIERS = np.array([int(2**64 / 1.1347241384015194**power) | 1 for power in range(1, 6)], np.uint64).view(
     np.int64
 )
+# A step along the first axis adds 1 to a hash's upper bits, so that a filter has neighbours side by side.
+FILTER_SHIFT = 33
+MIXER, MULTIPLIERS[0] = MULTIPLIERS.item(0), (1 << FILTER_SHIFT) + 1
 
 
 def empty_table(count: float) -> Array:
@@ -46,21 +49,21 @@ def hash_of(site: Any, cloud: int) -> int:
 
 @helper
 def first_slot(slots: Array, code: int) -> int:
-    mixed = unsigned((code ^ code >> 31) * MULTIPLIERS[0]) >> unsigned(32)
+    mixed = unsigned((code ^ code >> 31) * MIXER) >> unsigned(32)
     return widened(mixed * unsigned(len(slots)) >> unsigned(32))
 
 
 @helper
-def probe(slots: Array, slot: int, coords: Array, site: Any, first: int, end: int) -> int:
-    """From ``slot`` on, the slot of a site among the rows ``first`` to ``end``, or else an empty one."""
+def probe(slots: Array, slot: int, coords: Array, site: Any, first: int, end: int) -> tuple[int, int]:
+    """From ``slot`` on, the slot and row of a site among the rows ``first`` to ``end``; or an empty slot."""
     rows = pointer_into(slots, 0)
-    while rows[slot] != EMPTY:
-        if is_index(rows[slot] - first, end - first) & (
-            mask_bits(site_at(coords, widened(rows[slot])) != site) == 0
+    while True:
+        row = widened(rows[slot])  # read once, since another thread may be filling it
+        if row == EMPTY or is_index(row - first, end - first) & (
+            mask_bits(site_at(coords, row) != site) == 0
         ):
-            break
+            return slot, row
         slot = slot + 1 if slot + 1 < len(slots) else 0
-    return slot
 
 
 @helper

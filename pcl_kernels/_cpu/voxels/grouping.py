@@ -106,7 +106,9 @@ def _group(
     start: int, stop: int, groups: Groups, records: Array, key_bits: int, share_bits: int, marks: Array
 ) -> None:
     most, bits = _most_runs(groups, start, stop), 2
-    while 1 << bits <= min(most * SLOTS_PER_RUN, max(2 * most, CACHED_SLOTS)) and bits < min(key_bits + 1, 32):
+    while 1 << bits <= min(most * SLOTS_PER_RUN, max(2 * most, CACHED_SLOTS)) and bits < min(
+        key_bits + 1, 32
+    ):
         bits += 1
     multiplier, shift = unsigned(FIBONACCI) << unsigned(share_bits), unsigned(64 - bits)
     if key_bits <= bits:  # a slot for every cell, with no collisions

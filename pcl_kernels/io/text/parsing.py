@@ -12,11 +12,13 @@ from .layout import Layout
 from .lines import BLANKS, cells_of, is_filler, is_number, lines_of, without_grouping
 
 SPACE, LINE_END = b" \n"
+GLANCE, PIECE = 2**12, 2**16  # bytes
 
 
 def parse(data: bytes, layout: Layout, lines_before: int) -> tuple[Any, int]:
     """The rows, and the sum of any counts among them. Only what pyarrow cannot take as it is gets tidied."""
-    table = None if layout.grouping else _read_csv(data, layout)
+    is_aligned = layout.delimiter == " " and data.find(b"  ", 0, GLANCE) >= 0
+    table = None if layout.grouping or is_aligned else _read_csv(data, layout)
     if layout.delimiter == " " and not layout.grouping and (table is None or _may_have_filler(table, layout)):
         table = _read_csv(_single_spaced(data), layout)
     if table is not None and not _may_have_filler(table, layout):
@@ -41,9 +43,12 @@ def parse(data: bytes, layout: Layout, lines_before: int) -> tuple[Any, int]:
 
 def _single_spaced(data: bytes) -> Any:
     """Aligned columns, with one space between cells and none at the ends of a line."""
-    text = np.frombuffer(b"\n" + data.replace(b"\t", b" ") + b"\n", np.uint8)
-    is_gap = text <= SPACE
-    text = text[1:][~(is_gap[:-1] & (text[1:] == SPACE))]  # which keeps a space only after a cell
+    text = np.frombuffer(b"\n%b\n" % data.replace(b"\t", b" "), np.uint8)
+    # A space stays only after a cell. Pieces fit the cache, as do the positions that `compress` lists.
+    pieces = (text[start : start + PIECE + 1] for start in range(0, len(text), PIECE))
+    text = np.concatenate(
+        [piece[1:].compress((piece[:-1] > SPACE) | (piece[1:] != SPACE)) for piece in pieces]
+    )
     is_last = (text[:-1] == SPACE) & (text[1:] == LINE_END)
     return text[:-1][~is_last] if is_last.any() else text
 

@@ -1,5 +1,6 @@
 """The searches themselves, on checked arguments, which the functions, ``Index`` and ``compat`` share."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -87,11 +88,14 @@ def check_search(norm: Any, squared: bool, radius: Any = math.inf, dtype: Any = 
     """The arguments that say how to measure, with the radius rounded to the points' ``dtype``."""
     norm = checks.norm("norm", norm)
     limit = radius if radius is math.inf else checks.distance("radius", radius)
-    if limit < math.inf:
-        with np.errstate(over="ignore", under="ignore"):
-            rounded = np.dtype(dtype).type(limit)
-            limit = float(rounded * rounded if norm == 2 else rounded)
-    return Search(norm, norm == 2 and not squared, limit, 0.0)
+    return Search(norm, norm == 2 and not squared, _rounded_limit(limit, norm, dtype), 0.0)
+
+
+@functools.lru_cache(64)
+@np.errstate(over="ignore", under="ignore")
+def _rounded_limit(radius: float, norm: int, dtype: Any) -> float:
+    rounded = np.dtype(dtype).type(abs(radius))
+    return float(rounded * rounded if norm == 2 else rounded)
 
 
 def suits_tree(batch: Batch) -> bool:
@@ -143,7 +147,7 @@ def row_splits_of(backend: Backend, counts: Array) -> Array:
     """The int64 offsets of segments of these lengths."""
     row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
     row_splits[1:] = counts
-    return backend.xp.cumsum(row_splits)
+    return row_splits.cumsum()
 
 
 def within(

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _checks as checks
 from ..._dispatch import Backend, backend_for, to_host
-from ..._types import MAX_ROWS, Array, HostArray, Spread
+from ..._types import MAX_ROWS, Array, HostArray, Spread, Survey
 from ..ragged._reduce import reduce_rows
 
 MAX_OFFSETS = 2**16
@@ -119,14 +119,18 @@ def check_within_grid(backend: Backend, coords: Array, footprint: Footprint, sha
 
 
 def _check_reach(backend: Backend, coords: Array, spread: Spread) -> None:
-    def overflows(values: Array) -> HostArray:
-        """For each axis, whether any of these values on it would."""
-        _, divisor, factor, lowest, highest = spread.axes
-        low, high = np.array(backend.kernels.survey(values)[:2])[:, None] // divisor * factor
-        return (low + spread.shifts.min(0) < lowest) | (high + spread.shifts.max(0) > highest)
+    _, divisors, factors, lowest, highest = spread.axes.tolist()
+    least, most = spread.shifts.min(0).tolist(), spread.shifts.max(0).tolist()
 
-    for axis in np.flatnonzero(overflows(coords.reshape(-1))):
-        if overflows(backend.kernels.contiguous(coords[:, int(axis)]))[axis]:
+    def overflows(axis: int, found: Survey) -> bool:
+        low, high = (value // divisors[axis] * factors[axis] for value in found[:2])
+        return low + least[axis] < lowest[axis] or high + most[axis] > highest[axis]
+
+    whole = backend.kernels.survey(coords.reshape(-1))
+    for axis in range(len(factors)):
+        if overflows(axis, whole) and overflows(
+            axis, backend.kernels.survey(backend.kernels.contiguous(coords[:, axis]))
+        ):
             raise ValueError(f"coords reach sites that int32 cannot hold on axis {axis}: move them nearer 0")
 
 
@@ -141,7 +145,7 @@ def create_sites(
         raise ValueError(f"coords could reach {most:,} sites; the limit is {MAX_ROWS:,}")
     size = most * (4 * coords.shape[1] + 20) + 4 * len(coords) * len(spread.shifts)
     checks.output_fits(backend, size, "use a smaller kernel, or fewer coords")
-    _, _, factor, lowest, _ = spread.axes
-    if lowest.any() and (spread.shifts.any() or factor.max() > 1):
+    _, _, factors, lowest, _ = spread.axes.tolist()
+    if any(lowest) and (max(factors) > 1 or np.count_nonzero(spread.shifts)):
         _check_reach(backend, coords, spread)
     return backend.kernels.create_sites(coords, splits, spread)

@@ -260,7 +260,7 @@ def kernel_map(
         coords = checks.sites(backend, "coords", coords).copy()
         dimensions, inputs = coords.shape[1], _Side(coords, checks.splits("splits", splits, len(coords)))
         footprint = _footprint.check_footprint(dimensions, kernel_size, stride, dilation, padding, offsets)
-        is_strided = footprint.stride.max() > 1
+        is_strided = max(footprint.stride.tolist()) > 1
         mode = _choose_outputs(outputs, is_strided, out_coords, out_shape, out_splits)
         sites, centres = index_distinct(backend, "coords", coords, inputs.splits), inputs
         if mode == "given":
