@@ -1,4 +1,4 @@
-"""What has limits but no peers: small calls, growth, scratch memory, importing and first calls."""
+"""What has limits but no peers: small calls, growth, threads, scratch memory, importing and first calls."""
 
 import argparse
 import functools
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 
 import pcl_kernels as pk
@@ -59,6 +60,19 @@ GROWING: dict[str, Callable[[Any], Callable[[], Any]]] = {
     "dbscan 0.3 m": lambda points: functools.partial(pk.dbscan, points, 0.3, 10),
     "fit_plane": lambda points: functools.partial(pk.fit_plane, points, 0.1),
 }
+SHARED = {
+    "Index": lambda points: functools.partial(pk.Index, points[:, :3].copy()),
+    "knn k=1, other queries": lambda points: functools.partial(
+        pk.knn, points[:, :3], 1, queries=points[::-1, :3] + np.float32(0.05)
+    ),
+    **GROWING,
+}
+ON_THREADS = """
+import sys, numpy as np
+from benchmarks.budgets import SHARED, _seconds
+points = np.load(sys.argv[1])
+print(*(_seconds(prepare(points), 1, 5) for prepare in SHARED.values()))
+"""
 
 
 def _seconds(call: Callable[[], Any], number: int, repeat: int) -> float:
@@ -75,20 +89,54 @@ def small_calls() -> None:
         print_row(name, *(f"{_seconds(call, 50, 9) * 1e6:.0f}" for call in calls))
 
 
+def _side_by_side(clouds: Clouds, size: int) -> Any:
+    """Scans 200 m apart, so that more points are no denser."""
+    count, scans = -(-size // min(map(len, clouds.scans))), clouds.scans
+    shifts = np.float32([(200 * (place % 9), 200 * (place // 9), 0, 0) for place in range(count)])
+    return np.concatenate([scans[place % len(scans)] + shifts[place] for place in range(count)])[:size].copy()
+
+
+def _steps(calls: list[Callable[[], Any]]) -> tuple[float, str]:
+    """The first call's seconds, and each next one's time over the last. They take turns, against noise."""
+    rounds = [
+        [_seconds(call, 1, repeat) for call, repeat in zip(calls, (9, 3, 1), strict=True)] for _ in range(3)
+    ]
+    small, middle, large = np.median(rounds, axis=0)
+    return small, f"{middle / small:.1f}x, {large / middle:.1f}x"
+
+
 def growth(clouds: Clouds) -> None:
-    print_header("Job", "ms at 10⁵", "Time, to 10⁶", "To 10⁷", "Memory, to 10⁷", "Scratch bytes a point")
-    inputs = [clouds.sized(size)[0] for size in SIZES]
+    print_header("Job", "ms at 10⁵", "Time, wider", "Time, denser", "Memory, to 10⁷", "Scratch bytes a point")
+    wider, denser = [_side_by_side(clouds, size) for size in SIZES], [clouds.sized(size)[0] for size in SIZES]
     for name, prepare in GROWING.items():
-        calls = [prepare(points) for points in inputs]
-        small, middle, large = (
-            _seconds(call, 1, repeat) for call, repeat in zip(calls, (21, 5, 3), strict=True)
-        )
+        small, widening = _steps([prepare(points) for points in wider])
+        calls = [prepare(points) for points in denser]
         peaks = [Host().peak_bytes(call) for call in calls[1:]]
         result = calls[2]()
         kept = result._links.first_table if isinstance(result, pk.KernelMap) else result
         scratch = (peaks[1] - sum(array.nbytes for array in arrays_in(kept).values())) / SIZES[2]
-        ratios = middle / small, large / middle, peaks[1] / peaks[0]
-        print_row(name, f"{small * 1e3:.1f}", *(f"{ratio:.1f}x" for ratio in ratios), f"{scratch:.0f}")
+        print_row(
+            name,
+            f"{small * 1e3:.1f}",
+            widening,
+            _steps(calls)[1],
+            f"{peaks[1] / peaks[0]:.1f}x",
+            f"{scratch:.0f}",
+        )
+
+
+def threads(clouds: Clouds) -> None:
+    """Each count of threads has processes of its own, since the work is cut up to suit it."""
+    counts = sorted({1, 2, numba.config.NUMBA_NUM_THREADS})
+    print_header("1,000,000 points", "ms on one thread", *(f"{count} threads" for count in counts[1:]))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := f"{folder}/points.npy", clouds.sized(SIZES[1])[0])
+        rounds = [
+            [_run(ON_THREADS, path, NUMBA_NUM_THREADS=str(count))[1].split() for count in counts]
+            for _ in range(5)
+        ]
+    for name, (one, *more) in zip(SHARED, np.median(np.array(rounds, float), axis=0).T, strict=True):
+        print_row(name, f"{one * 1e3:.0f}", *(f"{one / seconds:.2f}x" for seconds in more))
 
 
 def _run(*arguments: str, **environment: str) -> tuple[float, str]:
@@ -119,12 +167,14 @@ def start_up() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.budgets", description=__doc__)
     parser.add_argument("scans", nargs="*", type=Path, help="KITTI .bin scans (default: simulated ones)")
-    parser.add_argument("--only", choices=["small", "growth", "start"])
+    parser.add_argument("--only", choices=["small", "growth", "threads", "start"])
     options = parser.parse_args()
     if options.only in (None, "small"):
         small_calls()
     if options.only in (None, "growth"):
         growth(Clouds(options.scans))
+    if options.only in (None, "threads"):
+        threads(Clouds(options.scans))
     if options.only in (None, "start"):
         start_up()
 

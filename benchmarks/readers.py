@@ -83,6 +83,7 @@ READERS: dict[str, tuple[str, Call]] = {
     "scan.feather": ("pyarrow", _pyarrow),
     "scan.parquet": ("pyarrow", _pyarrow),
     "scan.csv": ("pyarrow", _pyarrow),
+    "aligned.xyz": ("np.loadtxt", lambda path: _split(np.loadtxt(path))),
 }
 
 
@@ -99,6 +100,8 @@ def jobs(clouds: Clouds) -> Iterator[Job]:
                     )
                 if path.suffix == ".pcd":
                     _write_with_pypcd4(path, cloud, Path(name).stem)
+                elif path.suffix == ".xyz":
+                    np.savetxt(path, scan, "%10.3f")
                 else:
                     pk.write(path, cloud)
             return paths

@@ -9,7 +9,7 @@ import numpy as np
 
 import pcl_kernels as pk
 
-from ._scene import SHAPE, SIZE, Scene
+from ._scene import SHAPE, SIZE, Scene, lattice_points
 from ._types import Array
 from .compat import minkowski, open3d, paddle, pointcept, pytorch3d, spconv
 
@@ -25,10 +25,20 @@ def _each(name: str, *values: Any) -> Changes:
     return [{name: value} for value in values]
 
 
+def _crowd(scene: Scene, name: str, **options: Any) -> Changes:
+    """A cloud that is large enough to be dealt out, as the argument ``name``. It is made for few scenes."""
+    if scene.channels > 1 or scene.count < 100:
+        return []
+    points = lattice_points(2**18 + 1, scene.dtype)[:, :3]
+    return [{name: scene.put((points * 1024).astype(np.int32) if name == "coords" else points), **options}]
+
+
 def _knn_variants(scene: Scene) -> Changes:
     wide = {"points": scene.numbers(scene.count, 8), "all_columns": True, "method": "brute"}
     large = {"k": scene.count}  # a result whose memory all the threads prepare
-    return [{"k": 1}, {"norm": 1}, {"k": 1, "norm": 1}, wide, *[large] * (scene.channels == 1)]
+    with_holes = {"points": scene.put(np.where(scene.host[:, 3:] < 0.1, np.nan, scene.moved[:, :3]))}
+    changes: Changes = [{"k": 1}, {"norm": 1}, {"k": 1, "norm": 1}, {"splits": [0, 1, scene.count]}]
+    return [*changes, with_holes, wide, *[large] * (scene.channels == 1), *_crowd(scene, "points")]
 
 
 @wraps(pk.Index, updated=())
@@ -53,7 +63,10 @@ FAMILIES = {
             lambda s: call(pk.voxelize, s.points, SIZE, s.bounds, max_points=2, **s.batch),
             lambda s: [{"max_points": 2000}],
         ),
-        "voxel_map": Operator(lambda s: call(pk.voxel_map, s.points, SIZE, s.bounds, **s.batch)),
+        "voxel_map": Operator(
+            lambda s: call(pk.voxel_map, s.points, SIZE, s.bounds, **s.batch),
+            lambda s: _crowd(s, "points", voxel_size=1e-4),
+        ),
         "voxel_reduce": Operator(
             lambda s: call(pk.voxel_reduce, s.values, s.cells, "mean"),
             lambda s: [
@@ -82,7 +95,9 @@ FAMILIES = {
         ),
         "pillar_features": Operator(_decorate_pillars),
         "curve_codes": Operator(lambda s: call(pk.curve_codes, s.coords, "hilbert")),
-        "curve_order": Operator(lambda s: call(pk.curve_order, s.coords, "hilbert", **s.site_batch)),
+        "curve_order": Operator(
+            lambda s: call(pk.curve_order, s.coords, "hilbert", **s.site_batch), lambda s: _crowd(s, "coords")
+        ),
         "cast_rays": Operator(
             lambda s: call(pk.cast_rays, s.points, s.bounds[:3], 1 / 16, s.bounds, **s.batch)
         ),

@@ -87,6 +87,9 @@ class Primitives[TreeT: Tree, SitesT: Sites](Protocol):
     def take_segments(self, values: Array, starts: Array, row_splits: Array, total: int) -> Array:
         """The ``total`` rows whose segment ``s``, under ``row_splits``, is from ``values[starts[s]:]``."""
 
+    def order_by(self, keys: Array, lowest: int) -> Array:
+        """The int32 rows by int64 key, and then by row. A key less the lowest and a row fit an int64."""
+
     def group_rows(self, groups: Array, num_groups: int) -> tuple[Array, Array]:
         """A stable sort of rows by their int32 group: the int32 ``order``, and the groups' ``row_splits``.
 

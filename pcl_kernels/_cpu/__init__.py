@@ -17,7 +17,7 @@ from .ragged.extremes import route_to_winners, segment_extreme_rows
 from .ragged.halves import cast_floats
 from .ragged.reduce import segment_mode, segment_reduce
 from .ragged.rows import gather_rows, pad_rows, segment_ids, take_segments
-from .ragged.sorting import group_rows
+from .ragged.sorting import group_rows, order_by
 from .ragged.survey import survey
 from .runtime.free_memory import free_memory
 from .runtime.streams import mark_ready, wait_until_ready

@@ -15,7 +15,7 @@ from .geometry.projection import range_image, to_cylindrical, transform
 from .ragged.arrays import cast_floats, contiguous, finite_extent, free_memory, survey
 from .ragged.reduce import route_to_winners, segment_extreme_rows, segment_mode, segment_reduce
 from .ragged.rows import gather_rows, pad_rows, segment_ids, take_segments
-from .ragged.sorting import group_rows
+from .ragged.sorting import group_rows, order_by
 from .search.edges import edge_lengths, edge_slopes, invert_neighbors
 from .search.neighbors import (
     knn,

@@ -103,11 +103,8 @@ def test_queries_taken_a_few_at_a_time_give_the_same(backend, rng, monkeypatch):
     points, splits = clouds.awkward(rng, 400), random_splits(rng, 400, 4)
     functions = pk.estimate_normals, pk.statistical_inliers
     expected = tuple(backend.run(function, points, 9, splits=splits) for function in functions)
-    monkeypatch.setattr(
-        sys.modules[f"pcl_kernels._{'cpu' if backend.name == 'cpu' else 'cuda'}.search.tree"],
-        "PART_PAIRS",
-        600,
-    )
+    module = "_cpu.search.queries" if backend.name == "cpu" else "_cuda.search.tree"
+    monkeypatch.setattr(sys.modules[f"pcl_kernels.{module}"], "PART_PAIRS", 600)
     assert_same(tuple(backend.run(function, points, 9, splits=splits) for function in functions), expected)
 
 

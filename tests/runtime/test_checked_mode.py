@@ -85,7 +85,7 @@ def test_each_kind_of_access_may_reach_the_arrays_edges_and_no_farther():
     ("module", "right", "planted", "outcomes"),
     [
         pytest.param(
-            "tree.py",
+            "growth.py",
             "pending[top, 1] + 1",
             "pending[top, 1] + (entry % FANOUT > 0)",
             {
@@ -96,8 +96,8 @@ def test_each_kind_of_access_may_reach_the_arrays_edges_and_no_farther():
         ),
         pytest.param(
             "keys.py",
-            "np.empty(1 + BLOCK_ROWS, np.int64)",
-            "np.empty(BLOCK_ROWS, np.int64)",
+            "np.empty(1 + BLOCK_ROWS, key_type)",
+            "np.empty(BLOCK_ROWS, key_type)",
             {"pk.voxel_map(crowded, 0.1)": "_find_keys"},
             id="scratch one short",
         ),

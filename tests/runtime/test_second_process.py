@@ -10,9 +10,10 @@ from tests.support import run_python
 TWO_THREADS = {"NUMBA_NUM_THREADS": "2"}
 REHEARSE = """
 import numpy as np, pcl_kernels as pk
-from pcl_kernels._cpu.runtime import recycling, rehearsal
+from pcl_kernels._cpu.runtime import parallel, recycling, rehearsal
 
-points = np.random.default_rng(0).random((5000, 3), np.float32)
+parallel.rehearsed_threads = 2
+points = np.random.default_rng(0).random((50_000, 3), np.float32)
 for function, arguments in [
     (pk.voxel_downsample, {"voxel_size": 0.1}),
     (pk.knn, {"k": 8}),
@@ -34,9 +35,9 @@ print(*(child.pid for child in psutil.Process().children()))
 
 def test_a_rehearsal_finds_the_last_kernels_of_a_call_without_compiling_any(tmp_path):
     voxels, knn, dbscan = map(str.split, run_python(REHEARSE, NUMBA_CACHE_DIR=str(tmp_path)).splitlines())
-    assert {"keys", "voxelize", "sorting"} <= {*voxels}
-    assert {"curve", "tree", "knn"} <= {*knn}
-    assert {"tree", "radius", "dbscan"} <= {*dbscan}
+    assert {"keys", "grouping", "voxelize", "sorting"} <= {*voxels}
+    assert {"curve", "buckets", "growth", "knn"} <= {*knn}
+    assert {"growth", "radius", "dbscan"} <= {*dbscan}
     assert {path.name.partition(".")[0] for path in tmp_path.rglob("*.nbc")} == {"recycling"}
 
 

@@ -6,15 +6,17 @@ import numpy as np
 
 from ..._types import JACOBI_SWEEPS, NORMAL_BITS, Array, HostArray
 from ..runtime.compiler import helper
-from ..runtime.lanes import gather, largest, smallest
+from ..runtime.lanes import gather
 from ..runtime.parallel import kernel
-from ..runtime.pointers import pointer_into
+from ..runtime.pointers import pointer_into, widened
 from ..runtime.vectors import (
     absolute,
     convert,
     lane_numbers,
+    load_some,
     minimum,
     multiply_add,
+    next_axes,
     select,
     splat,
     square_root,
@@ -22,6 +24,7 @@ from ..runtime.vectors import (
 )
 
 LANES = 8
+SUMS = 10
 NEGLIGIBLE = 1e-40  # of a matrix whose trace is 1; smaller terms would go on to slow subnormals
 
 
@@ -39,15 +42,6 @@ class Axis(NamedTuple):
     direction: Triple
 
 
-class Neighborhoods(NamedTuple):
-    """Of a vector of points."""
-
-    own: Any  # their rows
-    neighbors: Any
-    first: Any  # the range of each one's
-    end: Any
-
-
 @helper
 def points_at(points: Any, rows: Any) -> Triple:
     first = convert(rows, np.int64) * 3
@@ -59,24 +53,28 @@ def points_at(points: Any, rows: Any) -> Triple:
 
 
 @helper
-def _covariance(points: Any, lists: Neighborhoods) -> tuple[Triple, Triple, Any]:
-    """The variances, the covariances (yz, zx, xy) and the count, from sums taken about the point itself."""
-    own, last, shortest = lists.own, lists.end - 1, smallest(lists.end - lists.first)
-    centre, zero = points_at(points, own), splat(0.0, LANES)
-    count = x = y = z = xx = yy = zz = yz = zx = xy = zero
-    for place in range(largest(lists.end - lists.first)):
-        if (
-            place < shortest
-        ):  # each lane's address is then the last one's plus 1, with no vector to take apart
-            rows = gather(pointer_into(lists.neighbors, place), lists.first)
-        else:
-            position = lists.first + place
-            rows = select(position <= last, gather(lists.neighbors, minimum(position, last)), -1)
-        other = points_at(points, select(rows >= 0, rows, own))
-        dx, dy, dz = other.x - centre.x, other.y - centre.y, other.z - centre.z
-        count, x, y, z = select(rows >= 0, count + 1, count), x + dx, y + dy, z + dz
-        xx, yy, zz = multiply_add(dx, dx, xx), multiply_add(dy, dy, yy), multiply_add(dz, dz, zz)
-        yz, zx, xy = multiply_add(dy, dz, yz), multiply_add(dz, dx, zx), multiply_add(dx, dy, xy)
+def _sum_about(points: Any, own: int, neighbors: Any, count: int, sums: Any) -> None:
+    """Sum the gaps from a point to its neighbours, their squares and products. Here the lanes are axes."""
+    centre, found = convert(load_some(points, 3 * own, 3, 4), np.float64), 0
+    total = squares = products = splat(0.0, 4)
+    for place in range(count):
+        row = neighbors[place]
+        gap = convert(load_some(points, 3 * (row if row >= 0 else own), 3, 4), np.float64) - centre
+        found, total = found + (row >= 0), total + gap
+        squares, products = multiply_add(gap, gap, squares), multiply_add(gap, next_axes(gap), products)
+    store(sums, 0, total)
+    store(sums, 3, squares)
+    store(sums, 6, products)
+    sums[9] = found
+
+
+@helper
+def _covariance(sums: Any) -> tuple[Triple, Triple, Any]:
+    """The variances, the covariances (yz, zx, xy) and the count, from a row of sums for each lane."""
+    at, zero = lane_numbers(LANES) * SUMS, splat(0.0, LANES)
+    x, y, z = gather(sums, at), gather(sums, at + 1), gather(sums, at + 2)
+    xx, yy, zz = gather(sums, at + 3), gather(sums, at + 4), gather(sums, at + 5)
+    xy, yz, zx, count = gather(sums, at + 6), gather(sums, at + 7), gather(sums, at + 8), gather(sums, at + 9)
     share = (zero + 1) / count
     x, y, z = x * share, y * share, z * share
     variances = Triple(xx * share - x * x, yy * share - y * y, zz * share - z * z)
@@ -151,9 +149,9 @@ def _sign_towards(normal: Triple, point: Triple, viewpoint: HostArray) -> Any:
 
 
 @helper
-def _solve(points: Any, lists: Neighborhoods, viewpoint: HostArray, results: Array) -> None:
+def _solve(points: Any, own: Any, sums: Any, viewpoint: HostArray, results: Array) -> None:
     """Write the eigenvalues and then the normal, a vector for each of their components."""
-    variances, couplings, count = _covariance(points, lists)
+    variances, couplings, count = _covariance(sums)
     trace = select(count >= 3, variances.x + variances.y + variances.z, np.nan)
     widest, middle, thinnest = _diagonalise(variances, couplings, splat(1.0, LANES) / trace)
     widest, middle = _in_order(widest, middle)
@@ -163,7 +161,7 @@ def _solve(points: Any, lists: Neighborhoods, viewpoint: HostArray, results: Arr
         store(results, place * LANES, select(axis.variance > 0, axis.variance, 0) * trace)
     x, y, z = thinnest.direction
     normal = Triple(_without_noise(x), _without_noise(y), _without_noise(z))
-    sign = _sign_towards(normal, points_at(points, lists.own), viewpoint)
+    sign = _sign_towards(normal, points_at(points, own), viewpoint)
     for place, component in enumerate(normal):
         store(results, (3 + place) * LANES, select(trace > 0, component * sign + 0, np.nan))
 
@@ -180,13 +178,15 @@ def _estimate_normals(
     eigenvalues: Array,
     normals: Array,
 ) -> None:
-    results: Array = np.empty((6, LANES))
+    results, sums = np.empty((6, LANES)), np.zeros(LANES * SUMS)
     for first in range(start * LANES, stop * LANES, LANES):
         used = min(LANES, len(rows) - first)
         queries = minimum(lane_numbers(LANES), splat(np.int32(used - 1), LANES)) + first
-        ranges = gather(row_splits, queries), gather(row_splits, queries + 1)
-        lists = Neighborhoods(gather(rows, queries), pointer_into(neighbors, 0), *ranges)
-        _solve(pointer_into(points, 0), lists, viewpoint, results)
+        for lane in range(used):
+            begin, end = row_splits[first + lane], row_splits[first + lane + 1]
+            own, listed = widened(rows[first + lane]), pointer_into(neighbors, begin)
+            _sum_about(points, own, listed, end - begin, sums[lane * SUMS :])
+        _solve(pointer_into(points, 0), gather(rows, queries), sums, viewpoint, results)
         for lane in range(used):
             for axis in range(3):
                 eigenvalues[rows[first + lane], axis] = results[axis, lane]

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._types import Array, HostArray
 from ..runtime.parallel import kernel
-from ..runtime.pointers import copy_bytes, is_index, move_bytes, prefetch, unsigned
+from ..runtime.pointers import copy_bytes, is_index, move_bytes, part_of, prefetch, unsigned
 from ..runtime.recycling import LARGEST
 
 LOOK_AHEAD = 16  # rows between asking for a source row and copying it
 RECYCLED_BYTES = range(2**20, LARGEST + 1)  # larger blocks come from the system, already cleared
 PAGE_BYTES = 4096
+VECTOR_BYTES, LONG_ROW = 32, 1024  # only a longer row repays a call to memcpy
 _BYTE = np.dtype(np.uint8)
 
 
@@ -64,10 +65,13 @@ def _gather_rows(
     for row in range(start, stop):
         prefetch(values, indices[unsigned(min(row + LOOK_AHEAD, stop - 1))] * size)
         index = indices[unsigned(row)]
-        if is_index(index, rows):
-            copy_bytes(out, row * size, values, index * size, size)
+        source = part_of(values, index * size, size) if is_index(index, rows) else part_of(fill, 0, size)
+        if VECTOR_BYTES < size <= LONG_ROW:
+            for at in range(0, size, VECTOR_BYTES):
+                place = min(at, size - VECTOR_BYTES)
+                move_bytes(out, row * size + place, source, place, VECTOR_BYTES)
         else:
-            copy_bytes(out, row * size, fill, 0, size)
+            copy_bytes(out, row * size, source, 0, size)
 
 
 def gather_rows(values: Array, indices: Array, fill: HostArray) -> Array:

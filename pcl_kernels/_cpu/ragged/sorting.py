@@ -1,11 +1,14 @@
-"""Prefix sums and a stable counting sort."""
+"""Prefix sums and stable sorts."""
 
 import numpy as np
 
 from ..._types import Array
 from ..runtime.compiler import jit
+from ..runtime.lanes import low_bits
+from ..runtime.numpy_api import SORT_INT64
 from ..runtime.parallel import kernel, serial_kernel
 from ..runtime.pointers import is_index, unsigned
+from .buckets import SORT_COST, deal_keys, most_for_one_thread, sort_range
 
 
 @jit
@@ -49,3 +52,32 @@ def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
     ranks = np.empty(len(groups), np.int32)
     _rank_rows(len(groups), groups, sizes, ranks, cost=2)
     return place_rows(groups, ranks, sizes)
+
+
+@kernel
+def _pack(start: int, stop: int, keys: Array, lowest: int, row_bits: int, packed: Array) -> None:
+    """With its row in its low bits a key is distinct, and a plain sort is several times quicker."""
+    for row in range(start, stop):
+        packed[unsigned(row)] = keys[unsigned(row)] - lowest << row_bits | row
+
+
+@kernel
+def _sort_buckets(
+    start: int, stop: int, bounds: Array, packed: Array, row_bits: int, sorter: int, order: Array
+) -> None:
+    for bucket in range(start, stop):
+        sort_range(sorter, packed, bounds[bucket], bounds[bucket + 1])
+        for place in range(unsigned(bounds[bucket]), unsigned(bounds[bucket + 1])):
+            order[place] = packed[place] & low_bits(row_bits)
+
+
+def order_by(keys: Array, lowest: int) -> Array:
+    count, row_bits = len(keys), (len(keys) - 1).bit_length()
+    packed, order, bounds = np.empty(count, np.int64), np.empty(count, np.int32), np.array((0, count))
+    _pack(count, keys, lowest, row_bits, packed, cost=0.5)
+    if count > most_for_one_thread(count):
+        unsorted, packed = packed, np.empty_like(packed)
+        bounds = deal_keys(unsorted, 0, count, 0, packed)
+    buckets = len(bounds) - 1
+    _sort_buckets(buckets, bounds, packed, row_bits, SORT_INT64, order, cost=SORT_COST * count / buckets)
+    return order

@@ -30,6 +30,7 @@ _team_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _team_lock.acquire(blocking=False))
 
+rehearsed_threads = 0  # in the second process, which has one thread, those of the process that it serves
 _alone = contextvars.ContextVar("alone", default=False)
 
 
@@ -54,7 +55,7 @@ def _works_alone() -> bool:
 
 def threads_at_hand() -> int:
     """The threads that a kernel would most likely get now, for planning how to cut up its work."""
-    return 1 if _works_alone() else thread_count()
+    return rehearsed_threads or (1 if _works_alone() else thread_count())
 
 
 def _make_launcher(function: Callable[..., None]) -> Compiled:

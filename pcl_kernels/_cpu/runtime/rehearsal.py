@@ -19,6 +19,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 
+from . import parallel
 from .cache import DiskCache
 
 IDLE_SECONDS = 60  # after which this process ends, and gives its memory back
@@ -78,7 +79,7 @@ def main() -> None:
         idle = threading.Timer(IDLE_SECONDS, os._exit, [0])
         idle.daemon = True
         idle.start()
-        call = pickle.load(sys.stdin.buffer)  # raises once the caller has ended
+        parallel.rehearsed_threads, *call = pickle.load(sys.stdin.buffer)  # raises once the caller has ended
         idle.cancel()
         compile_call(*call)
 

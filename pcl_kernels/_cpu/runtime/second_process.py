@@ -19,7 +19,7 @@ from typing import Any
 import numba
 import numpy as np
 
-SAMPLE_ROWS = 2**15  # enough for a call to choose the kernels that it would for all of its rows
+SAMPLE_ROWS = 2**16  # enough for a call to choose the kernels that it would for all of its rows
 _PUBLIC_PACKAGES = ("pcl_kernels.ops.", "pcl_kernels.compat.")
 _process: subprocess.Popen[bytes] | None = None
 
@@ -43,7 +43,9 @@ def _public_call() -> bytes | None:
     names, _, _, values = inspect.getargvalues(outermost)
     try:
         arguments = {name: _sample(values[name]) for name in names if name not in ("splits", "query_splits")}
-        return pickle.dumps((outermost.f_globals[outermost.f_code.co_qualname], arguments))
+        return pickle.dumps(
+            (numba.config.NUMBA_NUM_THREADS, outermost.f_globals[outermost.f_code.co_qualname], arguments)
+        )
     except Exception:  # a method, or an argument such as a kernel map, has few kernels left to compile
         return None
 

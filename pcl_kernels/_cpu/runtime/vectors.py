@@ -284,6 +284,16 @@ def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes))
 
 
+@intrinsic
+def next_axes(_: Any, point: Any) -> Any:
+    """(y, z, x) for (x, y, z). A fourth lane stays."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _shuffle(builder, values[0], values[0], [1, 2, 0, 3])
+
+    return point(point), emit
+
+
 def _transpose(builder: Any, quads: list[Any]) -> list[Any]:
     """The first three columns of eight rows of four, by the shuffles that stay within half a register."""
     rows = [_shuffle(builder, quads[row], quads[row + 4], list(range(8))) for row in range(4)]

@@ -128,8 +128,8 @@ def _pack_hits(walker: Walker, leaves: int, shortlist: Shortlist) -> None:
 @helper
 def _collect_by_guess(
     walker: Walker, group: Group, point: Boxes, k: int, guess: float, limit: float, shortlist: Shortlist
-) -> tuple[int, Group]:
-    """Collect at least the ``k`` nearest points within ``limit``. Returns their number, or FAILED."""
+) -> tuple[int, float, Group]:
+    """Collect at least the ``k`` nearest within ``limit``. Returns how many, or FAILED, and how far."""
     for _ in range(GUESSES):
         guess = min(guess, limit)
         if guess > group.reach or (group.listed == TOO_MANY and guess < group.reach / 16):
@@ -140,9 +140,9 @@ def _collect_by_guess(
             break
         if count >= k or guess == limit:
             _pack_hits(walker, leaves, shortlist)
-            return count, group
+            return count, guess, group
         guess *= min(MAX_GROWTH, k * _margin(k) / (count + 0.5))
-    return FAILED, group
+    return FAILED, guess, group
 
 
 @helper
@@ -192,9 +192,14 @@ def _searcher(euclidean_3d: bool) -> Compiled:
                     # A row shorter than k holds all the points within the limit.
                     wanted = min(k, end - first)
                     guess = radius * margin if wanted == k else limit
-                    count, group = _collect_by_guess(walker, group, point, wanted, guess, limit, shortlist)
-                    count = _search(walker, group.root, point, wanted, limit, shortlist, count)
-                    radius = nearest.distances[k - 1] if count == k else limit
+                    found, guess, group = _collect_by_guess(
+                        walker, group, point, wanted, guess, limit, shortlist
+                    )
+                    count = _search(walker, group.root, point, wanted, limit, shortlist, found)
+                    if k <= found <= 2 * k and guess < limit:  # the next query need not wait for the sorting
+                        radius = guess * k / found
+                    else:
+                        radius = nearest.distances[k - 1] if count == k else limit
                 write_row(nearest, min(count, end - first), search.take_root, out, first, end)
 
     def search(start: int, stop: int, request: Request, results: Results) -> None:

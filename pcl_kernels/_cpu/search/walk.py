@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import MAX_ROWS, Array
+from ..._types import Array
 from ..runtime.compiler import helper, routine
-from ..runtime.lanes import count_bits, low_bits, mask_bits, store_chosen
+from ..runtime.lanes import count_bits, gather, low_bits, mask_bits, store_chosen
 from ..runtime.pointers import pointer_into, row_of, widened
 from ..runtime.vectors import lane_numbers
 from .distances import Boxes, Metric, to_boxes, to_far_corners, to_points
 from .shortlist import Bound
-from .tree import FANOUT, View, boxes_from, entry_at, points_from, slot_of
+from .tree import CHILD, FANOUT, FIELDS, View, boxes_from, entry_at, points_from, slot_of
 
 # The orders of a walk. The last is curve order too, but stops at any node that is wholly within the bound.
 CURVE_ORDER, NEAREST_FIRST, WHOLE_NODES = range(3)
@@ -28,6 +28,7 @@ class Walker(NamedTuple):
     stack_distances: Any
     nearby: Any  # the entries of the leaves near a group of queries
     nearby_boxes: Boxes
+    queue: Any  # the nodes that lead to them
 
 
 class WalkScratch(NamedTuple):
@@ -35,7 +36,7 @@ class WalkScratch(NamedTuple):
 
     stack: Array
     stack_distances: Array
-    entries: Array
+    entries: Array  # a row for ``nearby``, and one for ``queue``
     boxes: Array  # a row for the lower corners, and one for the upper
 
 
@@ -49,7 +50,7 @@ def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch
     return WalkScratch(
         np.empty(capacity, np.int32),
         np.empty(capacity, real),
-        np.empty(width, np.int32),
+        np.empty((2, width), np.int32),
         np.zeros((2, len(coordinates) * width), real),
     )
 
@@ -57,8 +58,10 @@ def new_walk_scratch(coordinates: Array, depth: int, nearby: int) -> WalkScratch
 @helper
 def walker_of(tree: View, metric: Metric, scratch: WalkScratch) -> Walker:
     stack, distances = pointer_into(scratch.stack, 0), pointer_into(scratch.stack_distances, 0)
-    nearby_boxes = Boxes(row_of(scratch.boxes, 0), row_of(scratch.boxes, 1), len(scratch.entries))
-    return Walker(tree, metric, stack, distances, pointer_into(scratch.entries, 0), nearby_boxes)
+    nearby_boxes = Boxes(row_of(scratch.boxes, 0), row_of(scratch.boxes, 1), scratch.entries.shape[1])
+    return Walker(
+        tree, metric, stack, distances, row_of(scratch.entries, 0), nearby_boxes, row_of(scratch.entries, 1)
+    )
 
 
 @helper
@@ -128,20 +131,29 @@ def next_leaf(walker: Walker, box: Boxes, bound: Bound, top: int, order: int) ->
 
 @helper
 def list_nearby(walker: Walker, root: int, box: Boxes, reach: float) -> int:
-    """List the leaves within ``reach`` of a box, in curve order. Returns their number, or TOO_MANY."""
-    listed, count = walker.nearby_boxes, 0
-    top = push_node(walker, root, box, reach, 0, CURVE_ORDER)
-    while True:
-        leaf, top = next_leaf(walker, box, Bound(reach, MAX_ROWS), top, CURVE_ORDER)
-        if leaf == DONE:
-            return count
-        if count == listed.stride - FANOUT:
+    """List the leaves within ``reach`` of a box. Returns their number, or TOO_MANY.
+
+    It goes breadth first, so that no node has to wait for the one before it.
+    """
+    tree, listed, lanes = walker.tree, walker.nearby_boxes, lane_numbers(FANOUT)
+    count = visited = 0
+    walker.queue[0], queued = root, 1
+    while visited < queued:
+        first = walker.queue[visited] * FANOUT
+        near = mask_bits(to_boxes(walker.metric, box, boxes_from(tree, first), tree.node_zeros) <= reach)
+        children = gather(pointer_into(tree.entries, first * FIELDS + CHILD), lanes * FIELDS)
+        inner = near & mask_bits(children >= 0)
+        store_chosen(walker.queue, queued, children, inner)
+        store_chosen(walker.nearby, count, lanes + first, near ^ inner)
+        visited, queued, count = visited + 1, queued + count_bits(inner), count + count_bits(near ^ inner)
+        if max(count, queued) > listed.stride - FANOUT:
             return TOO_MANY
-        walker.nearby[count], own = leaf, boxes_from(walker.tree, leaf)
+    for place in range(count):
+        own = boxes_from(tree, widened(walker.nearby[place]))
         for axis in range(walker.metric.dimensions):
-            listed.low[axis * listed.stride + count] = own.low[axis * own.stride]
-            listed.high[axis * listed.stride + count] = own.high[axis * own.stride]
-        count += 1
+            listed.low[axis * listed.stride + place] = own.low[axis * own.stride]
+            listed.high[axis * listed.stride + place] = own.high[axis * own.stride]
+    return count
 
 
 @helper

@@ -164,7 +164,7 @@ def _move(
 
 def _group_in_shares(runs: Runs, first: int, end: int, count: int, key_bits: int, marks: Array) -> None:
     """Group the ``count`` runs in a range of blocks, with all the threads."""
-    chunks = min(max(threads_at_hand() * CHUNKS_PER_THREAD // 2, count >> 20), end - first)
+    chunks = min(max(threads_at_hand() * CHUNKS_PER_THREAD // 2, count >> 20), end - first) or 1
     shares = min(max(count // SHARE_RUNS, 2 * threads_at_hand()), MAX_SHARES)
     share_bits, cuts = (shares - 1).bit_length(), np.arange(chunks + 1) * (end - first) // chunks + first
     shares, dealt = 1 << share_bits, np.empty((2, count), np.int64)

@@ -173,7 +173,7 @@ def number_voxels(
     )
     blocks, request = len(runs.ends), Request(runs, marks, voxel_splits, grid.layout, max_points)
     _describe(blocks, request, dropped, out, cost=20 + 2 * rows / (blocks or 1))
-    return Numbering(*out, voxel_splits[KEPT], dropped.tolist())
+    return Numbering(*out, voxel_splits[KEPT].copy(), dropped.tolist())
 
 
 @kernel

@@ -56,3 +56,13 @@ def group_rows(groups: Array, num_groups: int) -> tuple[Array, Array]:
     row_splits = cupy.empty(num_groups + 1, np.int64)
     _find_group_starts(num_groups + 1, keys, len(keys), num_groups, row_splits)
     return order, row_splits
+
+
+def order_by(keys: Array, lowest: int) -> Array:
+    row_bits = (len(keys) - 1).bit_length()
+    packed = (keys - lowest) << row_bits
+    packed |= cupy.arange(len(keys), dtype=np.int64)
+    packed.sort()
+    order = packed.astype(np.int32)
+    order &= (1 << row_bits) - 1
+    return order

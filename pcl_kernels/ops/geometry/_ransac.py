@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from ..._cpu.geometry import samples
 from ..._dispatch import Backend, to_host
 from ..._types import NORMAL_BITS, Array, HostArray
 from ..ragged._reduce import take_rows
-from ._surface import Scatter, heights_above, scatter_of, surface_near
+from ._surface import Scatter, rows_in_layer, scatter_of, surface_near
 
 SAMPLE = 4096  # points that every trial is scored on; a score is then right to about 1% of the cloud
 FINALISTS = 24  # the best trials, which are scored on all points
@@ -35,35 +36,29 @@ class Trials:
         sample = to_host("points", self._sample)[:, :3]
         few = np.sort(sample[:: len(sample) // 9 + 1], axis=0)
         self._origin = few[len(few) // 2]  # a median, so that no far outlier becomes the origin
-        self.sample = np.stack(
-            [sample[:, axis] - np.float64(self._origin[axis]) for axis in range(3)], axis=1
-        )
+        self.sample = np.subtract(sample, self._origin, dtype=np.float64, order="C")
+        self._rounding = max(map(abs, self._origin.tolist())), float(np.finfo(points.dtype).eps)
 
     def draw(self, count: int) -> HostArray:
-        """Triples of distinct points of the sample."""
+        """(3, count) distinct rows of the sample."""
         size = len(self.sample)
-        first, step, leap = (self.rng.random((3, count)) * [[size], [size - 1], [size - 2]]).astype(np.intp)
-        return self.sample.take(
-            [first, first + 1 + step, first + 1 + leap + (leap >= step)], axis=0, mode="wrap"
-        )
+        triples = (self.rng.random((3, count)) * ((size,), (size - 1,), (size - 2,))).astype(np.intp)
+        triples[2] += triples[2] >= triples[1]
+        triples[1:] += triples[0] + 1
+        return triples % size
 
-    def planes_through(self, triples: HostArray) -> HostArray:
-        """(H, 4) for (3, H, 3) corners. One on a line, to rounding, gives NaN, which is near no point."""
-        (ux, uy, uz), (vx, vy, vz) = sides = (triples[1:] - triples[0]).swapaxes(1, 2)
-        normals = np.array([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx])
-        areas, lengths = np.sqrt((normals * normals).sum(axis=0)), abs(sides).sum(axis=(0, 1))
-        rounding = np.finfo(self._points.dtype).eps * (
-            abs(self._origin).max() + abs(triples[0].T).max(axis=0) + lengths
-        )
-        normals /= np.where((rounding * lengths < areas) & (areas < np.inf), areas, np.nan)
-        return np.stack([*normals, -(normals * triples[0].T).sum(axis=0)], axis=1)
+    def planes_through(self, triples: HostArray, points: HostArray | None = None) -> HostArray:
+        """(H, 4) for (3, H) rows, by default of the sample. One on a line gives NaN, near no point."""
+        planes = np.empty((triples.shape[1], 4))
+        samples.planes_through(self.sample if points is None else points, triples, *self._rounding, planes)
+        return planes
 
-    def widest_triple(self) -> HostArray:
+    def widest_plane(self) -> HostArray:
         """For a cloud so full of copies that every random triple had two of one point."""
         xyz = to_host("points", self._points[self._rows])[:, :3] - self._origin.astype(float)
-        far = xyz[np.argmax(abs(xyz - xyz[0]).max(axis=1))]
-        aside = xyz[np.argmax(abs(np.cross(xyz - xyz[0], far - xyz[0])).max(axis=1))]
-        return np.array([xyz[0], far, aside])[:, None]
+        far = np.argmax(abs(xyz - xyz[0]).max(axis=1))
+        aside = np.argmax(abs(np.cross(xyz - xyz[0], xyz[far] - xyz[0])).max(axis=1))
+        return self.planes_through(np.array([[0], [far], [aside]]), xyz)[0]
 
     def count(self, planes: HostArray, sampled: bool = False, share: float = 1) -> HostArray:
         points = self._sample if sampled else self._points
@@ -73,9 +68,9 @@ class Trials:
 
     def place(self, plane: HostArray) -> tuple[HostArray, Array]:
         """A plane in the cloud's own frame and facing up, and its inliers."""
-        normal = plane[:3]
-        upwards = np.sign(normal[abs(normal) > 2.0**-NORMAL_BITS][-1])
-        plane = np.append(normal, plane[3] - normal @ self._origin) * upwards + 0.0  # with no -0
+        (a, b, c, d), (x, y, z) = plane.tolist(), self._origin.tolist()
+        upwards = math.copysign(1, next(part for part in (c, b, a) if abs(part) > 2.0**-NORMAL_BITS))
+        plane = np.array((a, b, c, d - (a * x + b * y + c * z))) * upwards + 0.0  # with no -0
         return plane, self._kernels.mark_near_plane(self._points, plane, self.distance)
 
 
@@ -86,8 +81,10 @@ def _redrawn(trials: Trials, planes: HostArray) -> HostArray:
     sizes, members = near.sum(axis=1), np.flatnonzero(near) % len(trials.sample)
     if len(members):
         places = np.cumsum(sizes) - sizes + trials.rng.random((3, STEPS, len(planes))) * sizes
-        triples = trials.sample[members.take(places.astype(np.intp), mode="clip")].swapaxes(1, 2)
-        rivals.append(trials.planes_through(triples.reshape(3, -1, 3)).reshape(-1, STEPS, 4))
+        triples = members.take(places.astype(np.intp), mode="clip").swapaxes(1, 2)
+        rivals.append(
+            trials.planes_through(np.ascontiguousarray(triples).reshape(3, -1)).reshape(-1, STEPS, 4)
+        )
     choices = np.concatenate(rivals, axis=1)
     counts = trials.count(choices.reshape(-1, 4), sampled=True).reshape(len(planes), -1)
     return choices[np.arange(len(planes)), counts.argmax(axis=1)]
@@ -111,8 +108,8 @@ def _best_trial(trials: Trials, iterations: int) -> tuple[HostArray, int]:
 
 def _tightest(trials: Trials, inliers: HostArray, scatter: Scatter) -> HostArray:
     """Of planes through some inliers, the one with the most points very near it."""
-    triples = inliers.take((trials.rng.random((3, TIGHT_TRIALS)) * len(inliers)).astype(np.intp), axis=0)
-    planes = np.vstack([scatter.plane, trials.planes_through(triples)])
+    triples = inliers.take((trials.rng.random((3, TIGHT_TRIALS)) * len(inliers)).astype(np.intp))
+    planes = np.concatenate([scatter.plane[None], trials.planes_through(triples)])
     return planes[trials.count(planes, sampled=True, share=VERY_NEAR).argmax()]
 
 
@@ -138,11 +135,11 @@ def best_plane(trials: Trials, iterations: int) -> tuple[HostArray, Array] | Non
     """The coefficients and the inliers, unless the points span no plane."""
     plane, most = _best_trial(trials, iterations)
     if not most:
-        (plane,) = trials.planes_through(trials.widest_triple())
+        plane = trials.widest_plane()
     if not np.isfinite(plane).all():
         return None
-    inliers = trials.sample.compress(abs(heights_above(plane, trials.sample)) <= trials.distance, axis=0)
-    scatter = scatter_of(inliers)
+    inliers = rows_in_layer(trials.sample, plane, 0.0, trials.distance)
+    scatter = scatter_of(trials.sample, inliers)
     if scatter is None or not scatter.variances[1] > THINNEST * scatter.variances[2]:
         return trials.place(plane)  # the sampled inliers are on a line, and fix no plane
     guess = _tightest(trials, inliers, scatter)

@@ -8,7 +8,6 @@ from ... import _checks as checks
 from ..._dispatch import backend_for
 from ..._repr import summarised
 from ..._types import Array
-from ._ransac import Trials, best_plane
 from .filters import finite_within
 
 
@@ -58,6 +57,8 @@ def fit_plane(points: Array, distance: float, *, iterations: int = 1000, seed: i
     >>> plane.coefficients.round(6).tolist(), plane.inliers.tolist()
     ([0.0, 0.0, 1.0, -2.0], [True, True, True, True, False])
     """
+    from ._ransac import Trials, best_plane  # which loads Numba
+
     distance, iterations = checks.distance("distance", distance), checks.integer("iterations", iterations)
     seed = checks.integer("seed", seed, minimum=0)
     with backend_for(points=points) as backend:

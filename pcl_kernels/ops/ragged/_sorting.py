@@ -34,12 +34,7 @@ def stable_order(backend: Backend, keys: Array, splits: HostArray | None = None)
     if highest - lowest < min(count, 2**16):
         order = backend.kernels.group_rows((keys - lowest).astype(np.int32), highest - lowest + 1)[0]
     elif (highest - lowest).bit_length() + row_bits < 64:
-        # With its row in its low bits a key is distinct, and a plain sort is several times quicker.
-        packed = (keys if max(highest, -lowest).bit_length() + row_bits < 64 else keys - lowest) << row_bits
-        packed |= xp.arange(count, dtype=np.int64)
-        packed.sort()
-        order = packed.astype(np.int32)
-        order &= (1 << row_bits) - 1
+        order = backend.kernels.order_by(keys, lowest)
     else:
         order = xp.argsort(keys, kind="stable").astype(np.int32)
     if splits is None or len(splits) <= 2:

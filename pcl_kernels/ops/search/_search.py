@@ -147,7 +147,7 @@ def row_splits_of(backend: Backend, counts: Array) -> Array:
     """The int64 offsets of segments of these lengths."""
     row_splits = backend.xp.zeros(len(counts) + 1, np.int64)
     row_splits[1:] = counts
-    return row_splits.cumsum()
+    return backend.xp.cumsum(row_splits)
 
 
 def within(

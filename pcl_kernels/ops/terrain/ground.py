@@ -64,16 +64,15 @@ def _classify(
     ground, doubted = Surface(backend, frame), xp.flatnonzero(is_raised).astype(np.int32)
     ground.add(points, xp.where((is_pit | is_raised).reshape(-1), np.int32(-1), rows))
 
-    def fit(at: Array) -> tuple[Array, Array]:
-        """The ground's heights, and its slope in some cells."""
-        planes = ground.fit()
+    def slopes_at(planes: Array, at: Array) -> Array:
         across, down = (take_rows(backend, rise.reshape(-1), at) for rise in planes[1:])
-        return planes[0], xp.sqrt(across * across + down * down) / frame.cell
+        return xp.sqrt(across * across + down * down) / frame.cell
 
     candidates = take_rows(backend, points, take_rows(backend, rows, doubted))
     is_doubted, levels = xp.ones(len(doubted), np.bool_), candidates[:, 2].copy()
+    planes = ground.fit()
     for _ in range(REGROWTHS):
-        surface, slopes = fit(doubted)
+        surface, slopes = planes[0], slopes_at(planes, doubted)
         above = levels - kernels.sample_raster(surface, candidates, frame)
         regained = xp.flatnonzero(is_doubted & (above < tolerance + 0.75 * frame.cell * slopes))
         if not len(regained):
@@ -81,7 +80,8 @@ def _classify(
         chosen = xp.full(len(rows), -1, np.int32)
         chosen[doubted[regained]], is_doubted[regained] = regained.astype(np.int32), False
         ground.add(candidates, chosen)
-    surface, slopes = fit(cells)
+        planes = ground.fit()
+    surface, slopes = planes[0], slopes_at(planes, cells)
     return (
         abs(points[:, 2] - kernels.sample_raster(surface, points, frame)) <= tolerance + frame.cell * slopes
     )
