@@ -92,7 +92,7 @@ def small_calls() -> None:
 def _side_by_side(clouds: Clouds, size: int) -> Any:
     """Scans 200 m apart, so that more points are no denser."""
     count, scans = -(-size // min(map(len, clouds.scans))), clouds.scans
-    shifts = np.float32([(200 * (place % 9), 200 * (place // 9), 0, 0) for place in range(count)])
+    shifts = np.array([(200 * (place % 9), 200 * (place // 9), 0, 0) for place in range(count)], np.float32)
     return np.concatenate([scans[place % len(scans)] + shifts[place] for place in range(count)])[:size].copy()
 
 

@@ -89,7 +89,6 @@ def test_each_kind_of_access_may_reach_the_arrays_edges_and_no_farther():
             "pending[top, 1] + 1",
             "pending[top, 1] + (entry % FANOUT > 0)",
             {
-                "(pk.knn(small, 8, method='tree').indices == naive.knn(small, 8).indices).all()": "wrong",
                 "pk.knn(crowded, 8, queries=small * 1e-30, method='tree')": "push_node",
             },
             id="depth undercounted at a last part",

@@ -34,7 +34,9 @@ print(*(child.pid for child in psutil.Process().children()))
 
 
 def test_a_rehearsal_finds_the_last_kernels_of_a_call_without_compiling_any(tmp_path):
-    voxels, knn, dbscan = map(str.split, run_python(REHEARSE, NUMBA_CACHE_DIR=str(tmp_path)).splitlines())
+    voxels, knn, dbscan = map(
+        str.split, run_python(REHEARSE, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_NUM_THREADS="1").splitlines()
+    )
     assert {"keys", "grouping", "voxelize", "sorting"} <= {*voxels}
     assert {"curve", "buckets", "growth", "knn"} <= {*knn}
     assert {"growth", "radius", "dbscan"} <= {*dbscan}

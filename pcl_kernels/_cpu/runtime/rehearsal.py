@@ -1,7 +1,7 @@
 """The second process: it reads calls from its standard input, and compiles their kernels, last first.
 
 To learn a call's kernels and their types, it rehearses the call. Kernels run until one is not in the cache.
-From there on each is only noted: it leaves its arrays as zeros, and returns small counts. That may miss a
+From there on each is only noted: it leaves its arrays blank, and returns small counts. That may miss a
 kernel, which the caller then compiles itself.
 """
 
@@ -31,6 +31,11 @@ def _stand_in(kernel: Any) -> Callable[..., Any]:
     return lambda *_: (SOME,) * len(parts) if parts else SOME
 
 
+def _blank(shape: Any, dtype: Any = float) -> Any:
+    """Zeros, but ones where the array may hold counts."""
+    return (np.ones if np.dtype(dtype) == np.int64 else np.zeros)(shape, dtype)
+
+
 def missing_kernels(function: Callable[..., Any], arguments: dict[str, Any]) -> list[tuple[Any, Any]]:
     """The kernels of a call that the cache lacks, in the order of their use, each with its signature."""
     missing: list[tuple[Any, Any]] = []
@@ -45,8 +50,8 @@ def missing_kernels(function: Callable[..., Any], arguments: dict[str, Any]) -> 
 
     with (
         mock.patch.object(Dispatcher, "_compile_for_args", choose_code),
-        mock.patch.object(np, "empty", np.zeros),
-        contextlib.suppress(Exception),  # the zeros may not pass for results
+        mock.patch.object(np, "empty", _blank),
+        contextlib.suppress(Exception),  # the blanks may not pass for results
     ):
         function(**arguments)
     return missing
