@@ -45,7 +45,7 @@ def _sites(points: Any) -> Any:
 
 # Each takes a cloud, does what is not to be measured, and returns the call that is.
 GROWING: dict[str, Callable[[Any], Callable[[], Any]]] = {
-    "voxelize waymo": lambda points: functools.partial(pk.voxelize, points, **pk.PRESETS["waymo"]),
+    "voxelize, no bounds": lambda points: functools.partial(pk.voxelize, points, 0.1, None, max_points=5),
     "voxel_downsample": lambda points: functools.partial(pk.voxel_downsample, points, 0.1),
     "knn k=8": lambda points: functools.partial(pk.knn, points[:, :3], 8),
     "radius_search, max_neighbors=8": lambda points: functools.partial(
