@@ -26,6 +26,8 @@ MAX_NORM = 0  # stands for the norm inf
 # The rows of a table of boxes, which is float64 with a column for each box. A reach is half the width of the
 # box's outline along x or y, rounded up. A missing box is NaN throughout.
 BOX_X, BOX_Y, BOX_Z, HALF_LENGTH, HALF_WIDTH, HALF_HEIGHT, BOX_COS, BOX_SIN, REACH_X, REACH_Y = range(10)
+ROUNDED_UP = 1 + 1e-12  # of a reach, so that no rounding takes a point of the box beyond it
+NEARLY_ZERO = 3e-16  # above the sine or cosine that float64's right angles leave, up to a full turn
 FIRST_BOX, COUNT_BOXES, LIST_BOXES = range(3)  # what to find out about the boxes that hold a point
 
 FREE_CELL, OCCUPIED_CELL = 1, 2

@@ -5,7 +5,6 @@ struct Margin { double value; };
 template <class Real>
 __global__ void box_table(const Real* __restrict__ boxes, i64 count, i64 columns, Margin margin,
                           double* table) {
-  constexpr double ROUNDED_UP = 1 + 1e-12, NEARLY_ZERO = 3e-16;
   if (thread_number() >= count) return;
   const Real* box = boxes + thread_number() * columns;
   bool is_present = is_finite(box, 7);

@@ -18,7 +18,7 @@ OPTIONS = ("--std=c++17",)
 SOURCES: list["Source"] = []
 
 _SHARED_CONSTANTS = {"BLOCK": BLOCK} | {
-    name: value for name, value in vars(_types).items() if type(value) is int
+    name: value for name, value in vars(_types).items() if type(value) in (int, float)
 }
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "i64", "uint64": "u64"}
 
@@ -31,7 +31,7 @@ def _read(name: str) -> str:
 
 
 class Source:
-    """A ``.cu`` file, its headers, and the integers and macros that Python gives it. It compiles on first
+    """A ``.cu`` file, its headers, and the numbers and macros that Python gives it. It compiles on first
     use, for a compute capability from ``oldest_gpu`` up. Unless it ``fuses`` multiplies into adds, plain
     float64 arithmetic has the CPU's bits."""
 
@@ -55,7 +55,8 @@ class Source:
     def code(self) -> str:
         """The whole text. Headers are prepended, because CuPy's cache does not look inside includes."""
         constants = "".join(
-            f"[[maybe_unused]] constexpr int {name} = {value};\n" for name, value in self._constants.items()
+            f"[[maybe_unused]] constexpr {'double' if type(value) is float else 'int'} {name} = {value};\n"
+            for name, value in self._constants.items()
         )
         return self._macros + constants + "".join(map(_read, self._files))
 

@@ -169,7 +169,7 @@ def test_a_stall_hands_the_work_to_the_workers_for_a_while(monkeypatch, latecome
     clocks = SimpleNamespace(perf_counter_ns=lambda: now[0], thread_time_ns=lambda: now[1])
     threads = team.team()
     monkeypatch.setattr(team, "time", clocks)
-    monkeypatch.setattr(threads, "_allowed_threads", lambda: 2)
+    monkeypatch.setattr(threads, "allowed_threads", lambda: 2)
     monkeypatch.setattr(threads, "busy_until", 0)
 
     def launch(start, stop, driver, *_):

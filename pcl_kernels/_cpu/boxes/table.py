@@ -4,11 +4,19 @@ import math
 
 import numpy as np
 
-from ..._types import BOX_COS, BOX_SIN, BOX_X, HALF_LENGTH, HALF_WIDTH, REACH_X, REACH_Y, Array
+from ..._types import (
+    BOX_COS,
+    BOX_SIN,
+    BOX_X,
+    HALF_LENGTH,
+    HALF_WIDTH,
+    NEARLY_ZERO,
+    REACH_X,
+    REACH_Y,
+    ROUNDED_UP,
+    Array,
+)
 from ..runtime.parallel import kernel
-
-ROUNDED_UP = 1 + 1e-12  # so that no rounding takes a point of the box beyond its reach
-NEARLY_ZERO = 3e-16  # above the sine or cosine that float64's right angles leave, up to a full turn
 
 
 @kernel

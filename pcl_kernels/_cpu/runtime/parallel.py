@@ -14,7 +14,7 @@ import numba
 
 from .compiler import Compiled, jit, routine
 from .native import call_at, make_task, raise_if_any
-from .team import NO_TEAM, team
+from .team import NO_TEAM, allowed_threads, team
 
 # Work is measured in rough nanoseconds on one core.
 MIN_PARALLEL_WORK = 30_000  # below this, waking the threads costs what they save
@@ -55,7 +55,7 @@ def _works_alone() -> bool:
 
 def threads_at_hand() -> int:
     """The threads that a kernel would most likely get now, for planning how to cut up its work."""
-    return rehearsed_threads or (1 if _works_alone() else thread_count())
+    return rehearsed_threads or (1 if _works_alone() else allowed_threads())
 
 
 def _make_launcher(function: Callable[..., None]) -> Compiled:

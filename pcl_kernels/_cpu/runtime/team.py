@@ -73,7 +73,7 @@ class Team:
         is_safe = numba.threading_layer() != "workqueue" and not _is_forked()
         self._numba_driver = address_of(_numba_driver) if is_safe else 0
         # numba.get_num_threads, without the lock that it takes each time to see that the threads are started
-        self._allowed_threads = import_module("numba.np.ufunc.parallel")._get_num_threads
+        self.allowed_threads = import_module("numba.np.ufunc.parallel")._get_num_threads
         self._board = new_board(numba.config.NUMBA_NUM_THREADS)
         self._board_address = self._board.ctypes.data
         self._workers_driver = start_workers(self._board)
@@ -81,7 +81,7 @@ class Team:
 
     def run(self, launch: Compiled, span: range, chunks: int, work: float, arguments: Any) -> None:
         """Launch a kernel on some items, whose ``work`` is in rough nanoseconds, in up to so many chunks."""
-        threads, began = min(self._allowed_threads(), chunks), time.perf_counter_ns()
+        threads, began = min(self.allowed_threads(), chunks), time.perf_counter_ns()
         is_busy = began < self.busy_until
         sharing = self._board_address, threads, chunks
         if threads < 2 or (is_busy and work < MIN_WAKING_WORK):
@@ -103,3 +103,8 @@ class Team:
 
 
 team = functools.cache(Team)
+
+
+def allowed_threads() -> int:
+    """What ``numba.set_num_threads`` has left, without starting any thread to find out."""
+    return int(team().allowed_threads() if team.cache_info().currsize else numba.config.NUMBA_NUM_THREADS)

@@ -86,7 +86,7 @@ def _search_listed(walker: Walker, listed: int, packet: Packet, pending: int) ->
         least, nearest = minimum(gaps, least), select(gaps < least, lanes + first * LEAF_SIZE, nearest)
     store_chosen(packet.pairs, 0, nearest, pending)
     count = count_bits(pending)
-    for turn in range(2):
+    for turn in range(2):  # each query's nearest leaf, and then its others
         for index in range(count):
             pair = np.uint32(packet.pairs[index])
             _search_leaf(walker, widened(walker.nearby[pair // LEAF_SIZE]), packet, widened(pair % LEAF_SIZE))
@@ -166,11 +166,8 @@ def closest_finder(euclidean_3d: bool) -> Compiled:
                 place, end = place_of(request, widened(queries.rows[first + lane]))
                 distance = np.sqrt(best[lane]) if search.take_root else best[lane]
                 if place < end:
-                    found = rows[lane] < MAX_ROWS
-                    out.distances[place], out.rows[place] = (
-                        distance if found else np.inf,
-                        rows[lane] if found else -1,
-                    )
+                    out.distances[place] = distance if rows[lane] < MAX_ROWS else np.inf
+                    out.rows[place] = rows[lane] if rows[lane] < MAX_ROWS else -1
 
     def search(start: int, stop: int, request: Request, results: Results) -> None:
         coordinates, size = request.points.coordinates, (MOST_LISTED + 2) * LEAF_SIZE

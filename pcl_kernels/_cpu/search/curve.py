@@ -7,13 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from ..._types import CURVE_AXES, LEAF_SIZE, MAX_AXIS_BITS, Array, HostArray
-from ..ragged.buckets import (
-    SORT_COST,
-    deal_keys,
-    even_cuts,
-    most_for_one_thread,
-    sort_range,
-)
+from ..ragged.buckets import SORT_COST, deal_keys, even_cuts, most_for_one_thread, sort_range
 from ..runtime.compiler import helper
 from ..runtime.lanes import largest, low_bits, smallest
 from ..runtime.numpy_api import SORT_INT64
@@ -83,7 +77,7 @@ def _lay_out(
         end = min(first + BLOCK, stop)
         if not given:
             if not is_finite(points, first * dimensions, end * dimensions):
-                faults[0] = 1
+                faults[0] = True
                 return
             for row in range(first, end):
                 order[row] = row
@@ -98,7 +92,7 @@ def _mark_finite(start: int, stop: int, points: Array, finite: Array) -> None:
 
 def _list_finite(work: Work, splits: HostArray) -> tuple[HostArray, Array]:
     """Lay out the finite points. Returns their splits, and the other rows."""
-    points, rows, faults, missing = work.points, work.rows, work.dense_cells[1, -1:], _NO_ROWS
+    points, rows, faults, missing = work.points, work.rows, np.zeros(1, np.bool_), _NO_ROWS
     count, dimensions = points.shape
     _lay_out(count, points, rows, work.coordinates, faults, False, cost=dimensions)
     if faults.item():
@@ -178,7 +172,7 @@ def _reorder(work: Work, first: int, size: int, segment: Any, first_level: int, 
     for index in range(size):
         order[index] = earlier[keys[index] & low_bits(place_bits)]
     end, cells = 0, work.dense_cells
-    for middle in range(LEAF_SIZE // 2, size, LEAF_SIZE // 2):  # a dense cell has two such places running
+    for middle in range(LEAF_SIZE // 2, size, LEAF_SIZE // 2):  # a dense cell spans one of these steps
         if middle >= end and (keys[middle] ^ keys[middle - LEAF_SIZE // 2]) >> place_bits == 0:
             begin, end = middle, middle + 1
             while begin and levels[begin] == 0:
@@ -266,10 +260,8 @@ def sort_along_curve(points: Array, splits: HostArray) -> Curve:
     count, dimensions = points.shape
     coordinates = np.empty((dimensions, count + LEAF_SIZE), points.dtype)
     rows, split_levels = np.empty(count + LEAF_SIZE, np.int32), np.empty(count + LEAF_SIZE, np.int16)
-    cells, spreading = (
-        np.zeros((2, count // LEAF_SIZE + 1), np.int64),
-        _spreading(min(dimensions, CURVE_AXES)),
-    )
+    cells = np.zeros((2, count // LEAF_SIZE + 1), np.int64)
+    spreading = _spreading(min(dimensions, CURVE_AXES))
     work = Work(
         points, coordinates, rows, split_levels, np.empty(count, np.int32), cells, spreading, SORT_INT64
     )
