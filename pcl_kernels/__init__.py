@@ -10,7 +10,7 @@ import time as _time
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 _IMPORTED_AT = _time.time()  # a source file that changed later may not be the code that runs
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)  # reads __init__.pyi

@@ -27,7 +27,7 @@ PACKAGES = (
     "distributed",
     "torch",
 )
-EXTRAS = {"matplotlib": "plot", "distributed": "dask"}
+EXTRAS = {"matplotlib": "plot", "distributed": "dask", "pye57": "e57", "rasterio": "geotiff"}
 OLDEST_GPU = 75  # compute capability
 
 

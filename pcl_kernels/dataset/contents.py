@@ -17,6 +17,7 @@ def scan_arrays(rows: Array, labels: Array | None, settings: Settings) -> dict[s
     with backend_for(rows=rows) as backend:
         points = checks.points(backend, "points", rows)
         found = number_voxels(backend, points, *grid, None, *caps, settings.get("outside", "drop"))
+        # The counts are capped, but a reduction goes by `point_to_voxel`, and so sees every point.
         cells, arrays = as_map(backend, found), {"coords": found.coords, "counts": found.counts}
         if reduce:
             arrays["features"] = voxel_reduce(rows, cells, reduce)

@@ -239,6 +239,20 @@ def test_a_few_repeated_points_give_a_plane_through_three_or_none(rng, distance)
         assert normal @ normal == pytest.approx(1 if spans_a_plane else np.nan, nan_ok=True)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_one_ring_of_a_scanner_is_not_taken_for_a_rough_walls_surface(seed):
+    rng = np.random.default_rng(seed)
+    along, heights = np.mgrid[0:1:40j, 0:1:5j].reshape(2, -1)
+    wall = np.column_stack([rng.normal(0, 0.05, 200), along, heights + rng.normal(0, 0.0005, 200)])
+    plane = pk.fit_plane(wall, 0.05, seed=seed)
+    assert abs(plane.coefficients[0]) > 0.98
+    assert plane.inliers.sum() > 110
+
+
+def test_an_endless_distance_takes_every_point(rng):
+    assert pk.fit_plane(rng.random((5000, 3)) * (1, 1, 0), np.inf).inliers.all()
+
+
 def test_a_floor_does_not_rise_to_take_in_the_foot_of_its_walls(rng):
     floor, wall = rng.uniform(0, 9, (20_000, 3)) * (1, 1, 0), rng.uniform(0, 9, (4_000, 3)) * (1, 1, 0.3)
     plane = pk.fit_plane(np.concatenate([floor, wall]), 0.15).coefficients

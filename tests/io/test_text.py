@@ -114,3 +114,15 @@ def test_a_fault_far_into_a_file_is_found(tmp_path):
 def test_pts_columns_have_leicas_names(tmp_path):
     cloud = read(tmp_path, "1\n1 2 3 -1035 97 59 38\n", "a.pts")
     assert list(cloud.fields) == ["intensity", "red", "green", "blue"]
+
+
+@pytest.mark.parametrize("start", ["# c\n" * 30_000, "\n" * 70_000, "1 2 3" + " " * 70_000 + "\n"], ids=len)
+def test_points_that_start_too_far_in_are_not_taken_for_none(tmp_path, start):
+    (path := tmp_path / "late.xyz").write_text(f"{start}4 5 6\n")
+    with pytest.raises(ValueError, match="no whole row"):
+        pk.read(path)
+
+
+def test_spaces_within_quoted_text_stay(tmp_path):
+    (path := tmp_path / "named.xyz").write_text('x y z n\n1 2 3 a\n4 5 6 "a  b"\n')
+    assert pk.read(path)["n"].tolist() == ["a", "a  b"]

@@ -52,8 +52,27 @@ def test_a_cloud_in_millimetres_is_refused(rng):
         pk.terrain_ground(rng.random((20_000, 3)) * 1e6)
 
 
-def test_a_sloping_line_is_ground():
-    assert pk.terrain_ground(np.linspace(0, 90, 300)[:, None] * (1, 0.5, 0.1)).all()
+@pytest.mark.parametrize("direction", [(1, 0.5, 0.1), (1, 0, 0.1), (1, 0, 0.5)])
+def test_a_sloping_line_is_ground(direction):
+    assert pk.terrain_ground(np.linspace(0, 90, 300)[:, None] * direction).all()
+
+
+@pytest.mark.parametrize(("width", "slope"), [(20, 1), (50, 0.3), (50, 2)])
+def test_an_even_hillside_is_ground_up_to_its_top_edge(backend, rng, width, slope):
+    places = np.mgrid[0:width:0.5, 0:width:0.5].reshape(2, -1).T
+    heights, is_roof = (
+        slope * places @ (0.8, 0.6) + rng.normal(0, 0.03, len(places)),
+        (abs(places - 9) < 3).all(axis=1),
+    )
+    heights[is_roof] = heights[is_roof].max() + 4
+    assert_same(backend.run(pk.terrain_ground, np.column_stack([places, heights])), ~is_roof)
+
+
+@pytest.mark.parametrize("height", [0, 7])
+def test_ground_with_gaps_is_the_same_about_the_origin_as_far_from_it(rng, height):
+    places = rng.integers(-400, 400, (3000, 2)) / 8
+    points = np.column_stack([places, height + 3 * np.sin(places[:, 0] / 20) + 5 * (rng.random(3000) < 0.2)])
+    assert_same(pk.terrain_ground(points), pk.terrain_ground(points + np.array([2**12, 2**12, 0])))
 
 
 @needs_data

@@ -44,7 +44,7 @@ from .walk import (
 
 MOST_LISTED = 192
 MARGIN = 1.2  # of a group's guess, over the farthest answer in the last group
-FEW_QUERIES = 2  # which are not worth a list
+UNLISTED_QUERIES = 2  # which are not worth a list
 
 
 class Packet(NamedTuple):
@@ -79,18 +79,18 @@ def _search_leaf(walker: Walker, leaf: int, packet: Packet, lane: int) -> None:
 def _search_listed(walker: Walker, listed: int, packet: Packet, pending: int) -> None:
     zeros, lanes, (low, high, stride) = walker.tree.leaf_zeros, lane_numbers(LEAF_SIZE), walker.nearby_boxes
     least, nearest = zeros + np.inf, lanes
-    for first in range(listed):
-        box = Boxes(pointer_into(low, first), pointer_into(high, first), stride)
+    for place in range(listed):
+        box, first = Boxes(pointer_into(low, place), pointer_into(high, place), stride), place * LEAF_SIZE
         gaps = to_boxes(walker.metric, box, packet.points, zeros)
-        store(packet.gaps, first * LEAF_SIZE, gaps)
-        least, nearest = minimum(gaps, least), select(gaps < least, lanes + first * LEAF_SIZE, nearest)
+        store(packet.gaps, first, gaps)
+        least, nearest = minimum(gaps, least), select(gaps < least, lanes + first, nearest)
     store_chosen(packet.pairs, 0, nearest, pending)
     count = count_bits(pending)
     for turn in range(2):  # each query's nearest leaf, and then its others
         for index in range(count):
             pair = np.uint32(packet.pairs[index])
             _search_leaf(walker, widened(walker.nearby[pair // LEAF_SIZE]), packet, widened(pair % LEAF_SIZE))
-            packet.gaps[pair] = np.nan
+            packet.gaps[pair] = np.nan  # so that it is not chosen again
         count, best = 0, load(packet.best.distances, 0, LEAF_SIZE)
         for first in range(0, 0 if turn else listed * LEAF_SIZE, LEAF_SIZE):
             chosen = mask_bits(load(packet.gaps, first, LEAF_SIZE) <= best) & pending
@@ -121,7 +121,7 @@ def _search_lists(walker: Walker, root: int, box: Boxes, packet: Packet, size: i
     """Returns a bit for each query that is not yet settled."""
     pending = low_bits(size)
     for _ in range(2):
-        if count_bits(pending) <= FEW_QUERIES:
+        if count_bits(pending) <= UNLISTED_QUERIES:
             break
         listed = list_nearby(walker, root, box, reach)
         if listed == TOO_MANY:

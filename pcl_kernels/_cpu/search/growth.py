@@ -87,19 +87,22 @@ def _fill_node(split_levels: Array, first: int, end: int, cuts: Array, node: Arr
         entry[START], entry[SIZE] = start, stop - start
 
 
-def _space_before(stems: int, points: int) -> int:
-    """In nodes. One with nodes below it is full, and one without is a root or has over a leaf of points."""
+def _most_nodes(stems: int, points: int) -> int:
+    """The most nodes that so many stems can have, and so where the next stem's begin.
+
+    A node with nodes below it is full, and one without is a root or has more than a leaf of points.
+    """
     return stems + points // (FANOUT - 1) + points // LEAF_SIZE
 
 
-_first_node = helper(_space_before)
+_nodes_for = helper(_most_nodes)
 
 
 @helper
 def _grow_stem(split_levels: Array, stems: Stems, stem: int, tip: int, cuts: Array, pending: Array) -> None:
     """Make nodes depth first. ``pending`` has the entries to visit, with the nodes down to each one's own."""
     first, end = stems.firsts[stem], stems.ends[stem]
-    entries, leaves = stems.entries[_first_node(stem, first) * FANOUT :], stems.leaves[stem + first :]
+    entries, leaves = stems.entries[_nodes_for(stem, first) * FANOUT :], stems.leaves[stem + first :]
     nodes = leaf_count = depth = top = 0
     level = 1
     while True:
@@ -134,7 +137,7 @@ def _grow(start: int, stop: int, split_levels: Array, stems: Stems, tip: int, ar
         size = stems.ends[stem] - stems.firsts[stem]
         if size > tip or are_clouds:
             _grow_stem(
-                split_levels, stems, stem, tip, cuts, np.empty((FANOUT * _first_node(1, size), 2), np.int32)
+                split_levels, stems, stem, tip, cuts, np.empty((FANOUT * _nodes_for(1, size), 2), np.int32)
             )
         else:
             stems.tallies[NODES, stem], stems.tallies[LEAVES, stem], stems.tallies[DEPTH, stem] = 0, 1, 0
@@ -147,7 +150,7 @@ def _graft(
     """Move each stem's nodes and leaves to their ``places``, below its one of ``tips`` if there are any."""
     for stem in range(start, stop):
         first, node, leaf = stems.firsts[stem], places[NODES, stem], places[LEAVES, stem]
-        own, count = stems.entries[_first_node(stem, first) * FANOUT :], stems.tallies[NODES, stem] * FANOUT
+        own, count = stems.entries[_nodes_for(stem, first) * FANOUT :], stems.tallies[NODES, stem] * FANOUT
         for number in range(count):
             entry, child = entries[node * FANOUT + number], own[number, CHILD]
             entry[START], entry[SIZE] = own[number, START], own[number, SIZE]
@@ -206,10 +209,10 @@ class Growth(NamedTuple):
     depth: int
 
 
-def _grow_stems(curve: Curve, firsts: Array, ends: Array, tip: int, trunk: Growth | None = None) -> Growth:
+def _next_stage(curve: Curve, firsts: Array, ends: Array, tip: int, trunk: Growth | None = None) -> Growth:
     """The stems are clouds, or the leaves of a trunk, whose nodes then come first."""
     count, points = len(firsts), len(curve.rows) - LEAF_SIZE
-    entries = np.empty((_space_before(count, points) * FANOUT, FIELDS), np.int32)
+    entries = np.empty((_most_nodes(count, points) * FANOUT, FIELDS), np.int32)
     leaves = np.empty((count + points, 2), np.int32)
     stems, cost = (
         Stems(firsts, ends, entries, leaves, np.empty((3, count), np.int64)),
@@ -236,10 +239,10 @@ def build_tree(points: Array, splits: HostArray) -> Tree:
     if count > 2 * MIN_BRANCH * BRANCHES_PER_THREAD and (threads_at_hand() > 1 or count > MAX_BRANCH):
         branch = min(max(count // (threads_at_hand() * BRANCHES_PER_THREAD), MIN_BRANCH), MAX_BRANCH)
         tip = branch if np.diff(curve.splits).max() > branch else tip
-    stages = [_grow_stems(curve, curve.splits[:-1], curve.splits[1:], tip)]
+    stages = [_next_stage(curve, curve.splits[:-1], curve.splits[1:], tip)]
     if tip > LEAF_SIZE:
         firsts, sizes = stages[0].entries[stages[0].leaves[:, 0], : SIZE + 1].T.astype(np.int64, order="C")
-        stages.append(_grow_stems(curve, firsts, firsts + sizes, LEAF_SIZE, stages[0]))
+        stages.append(_next_stage(curve, firsts, firsts + sizes, LEAF_SIZE, stages[0]))
     entries, leaves, _, depth = stages[-1]
     boxes = np.empty((len(entries) // FANOUT, dimensions, 2, FANOUT), points.dtype)
     arrays = TreeArrays(curve.coordinates, curve.rows, boxes, entries)

@@ -99,6 +99,7 @@ def _measure_hits(
     """Note the start, distances and chosen lanes of each listed leaf within ``guess`` of a point.
 
     Returns the numbers of such leaves and points, or FAILED. Only a guess that holds enough is then packed.
+    Until then the notes borrow the shortlist's ``nearest`` and ``ranks``.
     """
     leaves = count = 0
     for first in range(0, listed, HITS_AT_ONCE):

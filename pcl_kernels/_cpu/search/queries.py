@@ -42,6 +42,7 @@ def arrange_queries(points: Array, splits: HostArray) -> Tree:
         boxes = np.zeros((count // FANOUT + 1, dimensions, 2, FANOUT), points.dtype)
         if _box_each(points, coordinates, boxes):
             rows, entries, leaves = _lone_leaves(count)
+            # It has no nodes above its leaves, so its roots and depth mean nothing.
             return Tree(TreeArrays(coordinates, rows, boxes, entries), splits, leaves, 0, splits, rows[:0])
     return build_tree(points, splits)
 

@@ -24,7 +24,7 @@ FREE = 2**32 - 1  # a slot that no run has held
 CACHED_RUNS = 2**17  # beyond this many, dealing pays even on one thread
 MIN_SHARED_RUNS = 2**15  # and beyond this many on several
 SHARE_RUNS, MAX_SHARES = 2**12, 512
-MARK_BITS = 5  # a word of marks has a bit for each of 32 runs
+MARK_BITS = PADDING.bit_length() - 1  # a word of marks has a bit for each run of one vector
 LOOK_AHEAD = 16
 COUNT, DEAL, COLLECT = range(3)
 _NO_MARKS = np.empty(0, np.int64)
@@ -203,17 +203,17 @@ def _list_clouds(runs: Runs, most: int, small: Array, large: Array) -> tuple[int
 def group_runs(runs: Runs, key_bits: int) -> Array:
     """Returns the marks: a word for each 32 runs, with a bit for each that leads a cell."""
     rows, firsts, ends = len(runs.starts) - PADDING, runs.block_splits[:-1], runs.block_splits[1:]
-    marks = np.zeros((rows >> MARK_BITS) + 1, np.int64)
+    marks, most_runs = np.zeros((rows >> MARK_BITS) + 1, np.int64), rows
     if rows > MIN_SHARED_RUNS:
         threads = threads_at_hand()
         most = CACHED_RUNS if threads == 1 else max(MIN_SHARED_RUNS, rows // (4 * threads))
         most = min(most, CACHED_RUNS)
         small, large = np.empty((2, len(firsts)), np.int64), np.empty((rows // most, 3), np.int64)
-        smalls, larges, rows = _list_clouds(runs, most, small, large)
+        smalls, larges, most_runs = _list_clouds(runs, most, small, large)
         for first, end, count in large[:larges].tolist():
             _group_in_shares(runs, first, end, count, key_bits, marks)
         firsts, ends = small[:, :smalls]
     if len(firsts):
         groups = Groups(firsts, ends, runs.row_splits, runs.ends)
-        _group(len(firsts), groups, runs.records, key_bits, 0, marks, cost=20 + 6 * rows / len(firsts))
+        _group(len(firsts), groups, runs.records, key_bits, 0, marks, cost=20 + 6 * most_runs / len(firsts))
     return marks

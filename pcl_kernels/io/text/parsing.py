@@ -17,7 +17,7 @@ GLANCE, PIECE = 2**12, 2**16  # bytes
 
 def parse(data: bytes, layout: Layout, lines_before: int) -> tuple[Any, int]:
     """The rows, and the sum of any counts among them. Only what pyarrow cannot take as it is gets tidied."""
-    is_aligned = layout.delimiter == " " and data.find(b"  ", 0, GLANCE) >= 0
+    is_aligned = layout.delimiter == " " and all(layout.numeric) and data.find(b"  ", 0, GLANCE) >= 0
     table = None if layout.grouping or is_aligned else _read_csv(data, layout)
     if layout.delimiter == " " and not layout.grouping and (table is None or _may_have_filler(table, layout)):
         table = _read_csv(_single_spaced(data), layout)

@@ -17,7 +17,7 @@ from ..options import Options
 from .appendix import find_appendix, with_appendix
 from .blocks import blocks_of
 from .header import could_be_ids, implied_names, names_in
-from .layout import DELIMITERS, Layout, find_layout, sample_lines
+from .layout import DELIMITERS, SAMPLE_BYTES, Layout, find_layout, sample_lines
 from .lines import cells_of, count_in, is_comment, is_filler, is_number, lines_of
 from .parsing import parse
 
@@ -33,7 +33,12 @@ def _clouds(blocks: Iterator[bytes], options: Options, suffix: str) -> Iterator[
     first = next(blocks)
     layout = find_layout(lines := sample_lines(first))
     if layout is None:
-        yield _without_points(lines, options)
+        cloud = _without_points(lines, options)
+        if len(first) > SAMPLE_BYTES:
+            raise ValueError(
+                f"no whole row is in its first {SAMPLE_BYTES:,} bytes; remove what comes before the points"
+            )
+        yield cloud
         return
     if layout.decimal_comma and layout.delimiter != ";" and not layout.grouping:
         _refuse_thousands(first)

@@ -21,6 +21,9 @@ STEPS = 24  # changes tried on a plane in each round of improving it
 PULL = 0.05
 SIGNIFICANT = 3  # standard deviations
 TIGHT_TRIALS, VERY_NEAR = 128, 0.2  # in looking for a surface; a share of the `distance`
+# A surface runs along a plane's inliers: its tilt takes it this far from them, in distances, at most. And it
+# keeps this share of them. A layer that cuts across them, as one ring of a scanner does, is none.
+MOST_TILT, LEAST_KEPT = 1, 0.5
 THINNEST = 1e-12  # a variance below this share of the widest is rounding error
 
 
@@ -113,6 +116,12 @@ def _tightest(trials: Trials, inliers: HostArray, scatter: Scatter) -> HostArray
     return planes[trials.count(planes, sampled=True, share=VERY_NEAR).argmax()]
 
 
+def _runs_along(trials: Trials, surface: HostArray, scatter: Scatter, inliers: int) -> bool:
+    tilt = math.sqrt((surface[:3] @ scatter.axes[:, 1:]) ** 2 @ scatter.variances[1:])
+    kept = len(rows_in_layer(trials.sample, surface, 0.0, trials.distance))
+    return tilt <= MOST_TILT * trials.distance and kept >= LEAST_KEPT * inliers
+
+
 def _climb(trials: Trials, plane: HostArray, scatter: Scatter) -> HostArray:
     """Tilt and shift the plane by ever smaller random steps, keeping each that gains enough inliers."""
     centre, variances, axes = scatter
@@ -143,7 +152,8 @@ def best_plane(trials: Trials, iterations: int) -> tuple[HostArray, Array] | Non
     if scatter is None or not scatter.variances[1] > THINNEST * scatter.variances[2]:
         return trials.place(plane)  # the sampled inliers are on a line, and fix no plane
     guess = _tightest(trials, inliers, scatter)
-    if (surface := surface_near(guess, [plane, scatter.plane], trials.sample, trials.distance)) is not None:
+    surface = surface_near(guess, [plane, scatter.plane], trials.sample, trials.distance)
+    if surface is not None and _runs_along(trials, surface, scatter, len(inliers)):
         return trials.place(surface)
     fitted, near_fitted = trials.place(scatter.plane)
     climbed, near_climbed = trials.place(_climb(trials, plane, scatter))

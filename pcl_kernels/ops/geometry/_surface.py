@@ -65,7 +65,7 @@ def surface_near(
     for _ in range(REFITS if stands_out(points) else 0):
         middle, reach, _ = samples.strongest_layer(points, plane, distance, BINS, THINNESS)
         scatter = scatter_of(points, rows_in_layer(points, plane, middle, 2 * reach))
-        if scatter is None or not scatter.variances[1] > reach**2:  # a mere line would let it turn
+        if scatter is None or not scatter.variances[1] > reach * reach:  # a mere line would let it turn
             break
         plane = surface = scatter.plane
     return surface

@@ -22,6 +22,7 @@ LOWEST_ROOF = (
     2.5  # metres. A higher step is an object however wide, unless the slope allows it in eight cells
 )
 REGROWTHS = 6
+HILLSIDE_SAMPLE, HILLSIDE_FITS, EVEN_SHARE = 251, 3, 0.75  # a hillside is even if so many are near a plane
 LONGEST_RADIUS = 256  # cells
 
 
@@ -47,6 +48,27 @@ def _sticks_up(backend: Backend, heights: Array, radii: list[int], rise: float) 
     return found
 
 
+def _levelled(lowest: Array, slope: float) -> Array:
+    """Heights that float32 holds, less the rise of an even hillside, whose top edge openings would shave."""
+    sample = (
+        to_host("points", lowest[:: len(lowest) // HILLSIDE_SAMPLE + 1, :3]).astype(float).clip(-1e30, 1e30)
+    )
+    middle = np.median(sample, axis=0)
+    terms, heights = (
+        np.column_stack([sample[:, :2] - middle[:2], np.ones(len(sample))]),
+        sample[:, 2] - middle[2],
+    )
+    is_near = np.ones(len(sample), bool)
+    for _ in range(HILLSIDE_FITS):  # each to the better half of the last, which leaves objects out
+        plane = np.linalg.lstsq(terms[is_near], heights[is_near], rcond=1e-9)[0]
+        misses = abs(terms @ plane - heights)
+        is_near = ~(misses > np.median(misses))
+    if np.hypot(*plane[:2]) > slope / 2 and np.mean(misses < LOWEST_ROOF / 2) > EVEN_SHARE:
+        x, y, z = (lowest[:, axis].astype(np.float64) - middle[axis] for axis in range(3))
+        return z - (x * plane[0] + y * plane[1])
+    return lowest[:, 2] - (middle[2] / 1024).round() * 1024
+
+
 def _classify(
     backend: Backend, points: Array, frame: Frame, radii: list[int], slope: float, tolerance: float
 ) -> Array:
@@ -56,11 +78,10 @@ def _classify(
     filled = xp.flatnonzero(rows >= 0)
     lowest = take_rows(backend, points, rows[filled])
     heights = xp.full((frame.rows, frame.columns), np.inf, np.float32)
-    typical = np.median(to_host("points", lowest[:: len(lowest) // 15 + 1, 2]))
-    heights.reshape(-1)[filled] = lowest[:, 2] - (typical / 1024).round() * 1024  # so that float32 holds them
+    heights.reshape(-1)[filled] = _levelled(lowest, slope)
     is_pit = kernels.find_pits(heights, PIT_REACH, PIT_DEPTH, PIT_PEERS)
     heights = xp.where(is_pit, np.float32(np.inf), heights)
-    is_raised = _sticks_up(backend, heights, radii, slope * frame.cell) & ~is_pit
+    is_raised = _sticks_up(backend, heights, radii, slope * frame.cell) & (heights < np.inf)
     ground, doubted = Surface(backend, frame), xp.flatnonzero(is_raised).astype(np.int32)
     ground.add(points, xp.where((is_pit | is_raised).reshape(-1), np.int32(-1), rows))
 
