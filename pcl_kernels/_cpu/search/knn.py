@@ -82,7 +82,7 @@ def _most_hits(k: int) -> int:
 @helper
 def _margin(k: int) -> float:
     """How much to widen a radius that held k points, so that it most likely does for the next query."""
-    return 1 + 1.8 / np.sqrt(k)
+    return 1 + 1.3 / np.sqrt(k)
 
 
 @helper
