@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pcl_kernels as pk
+from tests.boxes import naive
 from tests.support import REAL_DATA, assert_same, each_golden, needs_data
 
 CAR = [0, 0, 0, 4, 2, 1.5, 0.3]
@@ -124,3 +125,9 @@ def test_nms_is_quick_on_copies_that_cannot_suppress_each_other(box, threshold):
     count = 500_000
     kept = pk.nms(np.tile(box, (count, 1)), np.zeros(count), threshold)
     assert_same(kept, np.arange(count, dtype=np.int32))
+
+
+def test_a_box_whose_width_is_subnormal_holds_its_points(backend, rng):
+    points, labels = (rng.random((400, 3)) * 1e-32).astype(np.float32), np.arange(400) // 2
+    boxes = backend.run(pk.fit_boxes, points, labels)
+    assert naive.holds(points.astype(float), boxes)[labels, np.arange(400)].all()

@@ -157,14 +157,14 @@ def _extents(
 
 
 @helper
-def _round_up(box: Any, place: int, size: float, epsilon: float) -> None:
+def _round_up(box: Any, place: int, size: float) -> None:
     box[place] = size
     if box[place] < size:
-        box[place] = size * (1 + epsilon)
+        box[place] = np.nextafter(box[place], type(box[place])(np.inf))
 
 
 @helper
-def _enclose(plan: Plan, rows: Any, count: int, low: float, high: float, epsilon: float, box: Any) -> None:
+def _enclose(plan: Plan, rows: Any, count: int, low: float, high: float, box: Any) -> None:
     """Given the heading. Sizes are taken about the centre as it is stored, so that no point is left out."""
     cos, sin, (x0, y0) = math.cos(np.float64(box[6])), math.sin(np.float64(box[6])), _at(plan, rows[0])
     back, front, right, left = _extents(plan, rows, count, x0, y0, cos, sin)
@@ -177,10 +177,10 @@ def _enclose(plan: Plan, rows: Any, count: int, low: float, high: float, epsilon
     back, front, right, left = _extents(plan, rows, count, np.float64(box[0]), np.float64(box[1]), cos, sin)
     length, width = 2 * max(front, -back), 2 * max(left, -right)
     slack = (length + width) * ROUNDING if sin else 0.0
-    _round_up(box, 3, max(length, width) + slack, epsilon)
-    _round_up(box, 4, width + slack, epsilon)
+    _round_up(box, 3, max(length, width) + slack)
+    _round_up(box, 4, width + slack)
     box[3] = max(box[3], box[4])  # a square's width may have been rounded up further
-    _round_up(box, 5, 2 * max(high - box[2], box[2] - low), epsilon)
+    _round_up(box, 5, 2 * max(high - box[2], box[2] - low))
 
 
 @kernel
@@ -190,7 +190,6 @@ def _fit(
     points: Array,
     order: Array,
     row_splits: Array,
-    epsilon: float,
     scratch: Array,
     out: Array,
 ) -> None:
@@ -211,11 +210,11 @@ def _fit(
             count = _drop_inner(plan, rows, count, pointer_into(extremes, 0), pointer_into(reaches, 0))
             _heapsort(plan, rows, count)
             box[6] = _best_heading(plan, hull, _find_hull(plan, rows, count, hull))
-            _enclose(plan, rows, count, low, high, epsilon, box)
+            _enclose(plan, rows, count, low, high, box)
 
 
 def fit_boxes(points: Array, order: Array, row_splits: Array) -> Array:
     out, scratch = np.full((len(row_splits) - 1, 7), np.nan, points.dtype), np.empty(3 * len(order), np.int32)
-    epsilon, cost = float(np.finfo(points.dtype).eps), 100 + 30 * len(order) / max(len(out), 1)
-    _fit(len(out), points, order, row_splits, epsilon, scratch, out, cost=cost)
+    cost = 100 + 30 * len(order) / max(len(out), 1)
+    _fit(len(out), points, order, row_splits, scratch, out, cost=cost)
     return out
