@@ -59,7 +59,7 @@ with backend_for():
 UNDER_EACH_POISON = """
 import sys, numpy as np, pcl_kernels as pk
 from pcl_kernels._cpu import count_near_planes
-from tests import backends, naive
+from tests import backends
 rng = np.random.default_rng(103)
 small = rng.random((256, 3))
 crowded = -(rng.random((5000, 3)) / 2 + 0.5) * 0.5 ** (np.arange(5000)[:, None] / 20)

@@ -30,11 +30,16 @@ def most_for_one_thread(total: int) -> int:
     return max(MIN_SHARED_SORT, min(total // (2 * threads_at_hand() - 1), 8 * CACHED_BUCKET))
 
 
-def even_cuts(first: int, end: int) -> HostArray:
+def cut_evenly(first: int, end: int, count: int) -> HostArray:
+    """The bounds of so many parts of a range."""
+    return np.arange(count + 1) * (end - first) // count + first
+
+
+def chunk_bounds(first: int, end: int) -> HostArray:
     """Bounds that cut a range into enough chunks for the threads, and into more for Ctrl-C's sake."""
     size = end - first
     count = max(min(threads_at_hand() * CHUNKS_PER_THREAD, size // SMALL_BUCKET), size >> 20, 1)
-    return np.arange(first * count, end * count + 1, max(size, 1))[: count + 1] // count
+    return cut_evenly(first, end, count)
 
 
 @helper
@@ -98,7 +103,7 @@ def deal_keys(keys: Array, first: int, end: int, kept_bits: int, out: Array) -> 
     sample.sort()
     floors = sample[::SAMPLES_PER_BUCKET] & -1 << kept_bits
     floors[0], floors[-1] = 0, 2**63 - 1
-    cuts = even_cuts(first, end)
+    cuts = chunk_bounds(first, end)
     chunks, places = len(cuts) - 1, np.zeros((len(cuts) - 1, buckets + 2 * LANES), np.int64)  # a row apart
     _deal(chunks, cuts, keys, floors, places, out[:0], cost=size / chunks)
     bounds = np.empty(buckets + 1, np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from ..._types import CURVE_AXES, LEAF_SIZE, MAX_AXIS_BITS, Array, HostArray
-from ..ragged.buckets import SORT_COST, deal_keys, even_cuts, most_for_one_thread, sort_range
+from ..ragged.buckets import SORT_COST, chunk_bounds, deal_keys, most_for_one_thread, sort_range
 from ..runtime.compiler import helper
 from ..runtime.lanes import largest, low_bits, smallest
 from ..runtime.numpy_api import SORT_INT64
@@ -225,7 +225,7 @@ def _sort_together(work: Work, segment: tuple[int, int], first_level: int, keys:
         arguments = steps, pieces, segment, first_level, extents, keys, work
         _run_steps(count, *arguments, cost=cost * (end - first) / count)
 
-    cuts = even_cuts(first, end)
+    cuts = chunk_bounds(first, end)
     extents = np.empty((len(cuts) - 1, 2 * axes))
     run(MEASURE, cuts, keys, axes / 8)
     extents[:, :axes], extents[:, axes:] = extents[:, :axes].min(axis=0), extents[:, axes:].max(axis=0)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._types import MAX_NORM, Array, Search
-from ..ragged.buckets import allot_places
+from ..ragged.buckets import allot_places, cut_evenly
 from ..ragged.rows import gather_rows
 from ..runtime.compiler import helper
 from ..runtime.parallel import kernel, thread_count
@@ -71,7 +71,7 @@ def invert_neighbors(
 ) -> tuple[Array, Array, Array | None]:
     count = len(targets)
     parts = max(min(max(thread_count(), count // MAX_PART), count // max(num_targets, MIN_PART)), 1)
-    cuts, cost = np.arange(parts + 1) * count // parts, count / parts
+    cuts, cost = cut_evenly(0, count, parts), count / parts
     positions, target_splits = np.empty((parts, num_targets), np.int32), np.empty(num_targets + 1, np.int64)
     _count_targets(parts, targets, cuts, positions, cost=cost)
     allot_places(positions, 0, target_splits)

@@ -90,7 +90,7 @@ def index_sites(coords: Array, splits: HostArray) -> Sites:
     tables = empty_table(len(coords) * SLOTS_PER_SITE), np.zeros(1 << bits - 5, np.int32)
     sites, repeated = Sites(coords, splits, *tables, -1), np.array([-1])
     _insert(len(coords), sites, repeated, cost=20)
-    return sites if repeated.item() < 0 else sites._replace(repeated=repeated.item())
+    return sites._replace(repeated=repeated.item())
 
 
 class Request(NamedTuple):
@@ -141,9 +141,8 @@ def _look_up_offset(sites: Sites, centres: Centres, count: int, offset: Any, row
         index = widened(centres.candidates[candidate])
         site = load(centres.origins, index * AXES, AXES) + offset
         bounds = pointer_into(sites.splits, centres.clouds[index])
-        rows[index] = probe(sites.slots, centres.slots[candidate], sites.coords, site, bounds[0], bounds[1])[
-            1
-        ]
+        _, row = probe(sites.slots, centres.slots[candidate], sites.coords, site, bounds[0], bounds[1])
+        rows[index] = row
 
 
 @helper

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._types import Array, HostArray
-from ..ragged.buckets import allot_places
+from ..ragged.buckets import allot_places, cut_evenly
 from ..runtime.compiler import helper, jit
 from ..runtime.lanes import low_bits, mask_bits
 from ..runtime.parallel import CHUNKS_PER_THREAD, kernel, threads_at_hand
@@ -91,24 +91,24 @@ def _mark_leaders(records: Array, first: int, end: int, marks: Array) -> None:
 
 
 @helper
-def _most_runs(groups: Groups, start: int, stop: int) -> int:
-    most = 0
-    for group in range(start, stop):
-        count = 0
-        for stretch in range(groups.firsts[group], groups.ends[group]):
-            count += groups.stretch_ends[stretch] - groups.stretch_firsts[stretch]
-        most = max(most, count)
-    return most
+def _runs_in(firsts: Array, ends: Array, first: int, end: int) -> int:
+    """The runs in a range of stretches, or of blocks."""
+    count = 0
+    for stretch in range(first, end):
+        count += ends[stretch] - firsts[stretch]
+    return count
 
 
 @kernel
 def _group(
     start: int, stop: int, groups: Groups, records: Array, key_bits: int, share_bits: int, marks: Array
 ) -> None:
-    most, bits = _most_runs(groups, start, stop), 2
-    while 1 << bits <= min(most * SLOTS_PER_RUN, max(2 * most, CACHED_SLOTS)) and bits < min(
-        key_bits + 1, 32
-    ):
+    most, bits = 0, 2
+    for group in range(start, stop):
+        count = _runs_in(groups.stretch_firsts, groups.stretch_ends, groups.firsts[group], groups.ends[group])
+        most = max(most, count)
+    wanted = min(most * SLOTS_PER_RUN, max(2 * most, CACHED_SLOTS))
+    while 1 << bits <= wanted and bits < min(key_bits + 1, 32):
         bits += 1
     multiplier, shift = unsigned(FIBONACCI) << unsigned(share_bits), unsigned(64 - bits)
     if key_bits <= bits:  # a slot for every cell, with no collisions
@@ -166,7 +166,7 @@ def _group_in_shares(runs: Runs, first: int, end: int, count: int, key_bits: int
     """Group the ``count`` runs in a range of blocks, with all the threads."""
     chunks = min(max(threads_at_hand() * CHUNKS_PER_THREAD // 2, count >> 20), end - first) or 1
     shares = min(max(count // SHARE_RUNS, 2 * threads_at_hand()), MAX_SHARES)
-    share_bits, cuts = (shares - 1).bit_length(), np.arange(chunks + 1) * (end - first) // chunks + first
+    share_bits, cuts = (shares - 1).bit_length(), cut_evenly(first, end, chunks)
     shares, dealt = 1 << share_bits, np.empty((2, count), np.int64)
     places, bounds = np.zeros((chunks, shares + 16), np.int64), np.empty(shares + 1, np.int64)  # a line apart
 
@@ -188,9 +188,8 @@ def _list_clouds(runs: Runs, most: int, small: Array, large: Array) -> tuple[int
     number. Returns how many are small and large, and the runs of the small."""
     smalls = larges = total = 0
     for cloud in range(len(runs.block_splits) - 1):
-        first, end, count = runs.block_splits[cloud], runs.block_splits[cloud + 1], 0
-        for block in range(first, end):
-            count += runs.ends[block] - runs.row_splits[block]
+        first, end = runs.block_splits[cloud], runs.block_splits[cloud + 1]
+        count = _runs_in(runs.row_splits, runs.ends, first, end)
         if count > most:
             large[larges, 0], large[larges, 1], large[larges, 2] = first, end, count
             larges += 1

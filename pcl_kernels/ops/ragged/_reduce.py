@@ -38,9 +38,7 @@ def cast(backend: Backend, array: Array, dtype: np.dtype[Any]) -> Array:
 
 def splits_of_table(backend: Backend, table: Array) -> Array:
     """The row splits of a flattened (Q, k) array."""
-    count, width = table.shape
-    xp = backend.xp
-    return xp.arange(0, count * width + 1, width, np.int64) if width else xp.zeros(count + 1, np.int64)
+    return backend.xp.arange(len(table) + 1, dtype=np.int64) * table.shape[1]
 
 
 def _check_sums_fit(backend: Backend, sums: Array, dtype: np.dtype[Any]) -> None:
@@ -103,6 +101,4 @@ def extreme_rows(
 
 def take_rows(backend: Backend, values: Array, rows: Array, fill: Any = 0) -> Array:
     rows = rows.astype(np.int32, copy=False)
-    row = np.empty(values.shape[1:], values.dtype)
-    row[...] = fill
-    return backend.kernels.gather_rows(values, rows, row)
+    return backend.kernels.gather_rows(values, rows, np.full(values.shape[1:], fill, values.dtype))
